@@ -1,0 +1,154 @@
+package providertest
+
+import (
+	"cmp"
+	"maps"
+	"net/http"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+const (
+	// eConnectMaxBody is the stricter reading of eConnect's "24 MB".
+	eConnectMaxBody = 24_000_000
+	eConnectTime    = "2006-01-02T15:04:05.0000000-07:00"
+)
+
+var eConnectDocumentID = regexp.MustCompile(`^[A-Za-z0-9-]{6,}$`)
+
+// EConnectConfig configures NewEConnect. The zero value works.
+type EConnectConfig struct {
+	// Addr is the loopback address to listen on. Default: a free port.
+	Addr string
+	// Now is the clock that Advance adds to. Default: time.Now.
+	Now func() time.Time
+	// Clients maps each client id to its secret. By default any non-empty pair
+	// is valid. Every client may act for every party.
+	Clients map[string]string
+	// TokenLifetime defaults to one hour.
+	TokenLifetime time.Duration
+	// BadTokenStatus answers an expired or unknown token; eConnect uses both
+	// 401 and 403. Default: 401.
+	BadTokenStatus int
+	// OwnIDs gives each document an id other than its X-EConnect-DocumentId.
+	// eConnect does not promise that the two are equal; by default they are.
+	OwnIDs bool
+	// Validate refuses an upload with a 400 by returning an error, and its
+	// documentId stays free. Hooks run one at a time, and may read the records.
+	Validate func(Document) error
+	// Verdict fails the delivery of an uploaded document by returning an error:
+	// it becomes Rejected, and its webhook is InvoiceSentError.
+	Verdict func(Document) error
+	// HoldVerdicts leaves uploads Received, and sends no webhook, until Notify.
+	HoldVerdicts bool
+}
+
+// EConnect simulates eConnect's PSB and its identity server.
+type EConnect struct {
+	*Server
+	// TokenURL is the OAuth token endpoint, URL + "/connect/token".
+	TokenURL string
+
+	config  EConnectConfig
+	webhook struct{ url, secret string }
+}
+
+// NewEConnect starts an eConnect simulator. The caller must close it.
+func NewEConnect(config EConnectConfig) (*EConnect, error) {
+	config.Clients = maps.Clone(config.Clients)
+	e := &EConnect{config: config}
+	e.Server = newServer(config.Now, dialect{
+		key:      func(r *http.Request, _ []byte) string { return r.Header.Get("X-EConnect-DocumentId") },
+		fail:     e.fail,
+		maxBody:  eConnectMaxBody,
+		tooLarge: http.StatusInternalServerError,
+	})
+	api := func(pattern string, h handler) {
+		e.route(pattern, e.withToken(cmp.Or(config.BadTokenStatus, http.StatusUnauthorized), h))
+	}
+	for path, read := range eConnectUploads {
+		api("POST "+path, e.upload(read))
+	}
+	for _, area := range []string{"salesInvoice", "purchaseInvoice", "purchaseOrder", "salesOrder"} {
+		api("GET /api/v1/{party}/"+area+"/{id}/status", e.status)
+	}
+	const tokenPath = "/connect/token"
+	e.tokenRoute(tokenPath, e.token)
+	if err := e.listen(config.Addr); err != nil {
+		return nil, err
+	}
+	e.TokenURL = e.URL + tokenPath
+	return e, nil
+}
+
+func (e *EConnect) fail(status int, _, message string) Reply {
+	return jsonReply(status, object{
+		"code":      "API" + strconv.Itoa(status),
+		"message":   message,
+		"helpLink":  "https://psb.econnect.eu/endpoints/overview.html",
+		"requestId": uuid.NewString(),
+		"dateTime":  e.Now().Format(eConnectTime),
+	})
+}
+
+func (e *EConnect) token(c *call) Reply {
+	form := c.form()
+	switch {
+	case !e.logsIn(e.config.Clients, form.Get("client_id"), form.Get("client_secret")):
+		return oauthError(http.StatusBadRequest, "invalid_client")
+	case form.Get("grant_type") != "client_credentials":
+		return oauthError(http.StatusBadRequest, "unsupported_grant_type")
+	case !slices.Contains(strings.Fields(form.Get("scope")), "ap"):
+		return oauthError(http.StatusBadRequest, "invalid_scope")
+	}
+	return e.tokenReply(form.Get("client_id"), cmp.Or(e.config.TokenLifetime, time.Hour), object{"token_type": "Bearer"})
+}
+
+func (e *EConnect) upload(read uploadReader) handler {
+	return func(c *call) Reply {
+		if c.Key != "" && !eConnectDocumentID.MatchString(c.Key) {
+			return e.fail(http.StatusBadRequest, "", "a documentId has at least 6 characters: letters, digits and hyphens")
+		}
+		e.hold(c)
+		party := c.raw.PathValue("party")
+		if e.issued.has(byKey, c.Key, of(party)) {
+			return e.fail(http.StatusConflict, "", "a document with this documentId has been processed")
+		}
+		d := Document{ID: c.Key, Key: c.Key, Account: party, Kind: Other, Route: c.Route, Target: c.raw.PathValue("id"), Status: Received}
+		if d.ID == "" || e.config.OwnIDs {
+			d.ID = uuid.NewString()
+		}
+		err := read(c, &d)
+		if err == nil {
+			err = judge(e.config.Validate, d)
+		}
+		if err != nil {
+			return e.fail(http.StatusBadRequest, "", err.Error())
+		}
+		d, entry := e.issue(d)
+		if !e.config.HoldVerdicts {
+			e.deliver(d, entry)
+		}
+		return jsonReply(http.StatusOK, object{"id": d.ID})
+	}
+}
+
+// status lists a document's history. eConnect's names for it are not public;
+// these are the Status constants.
+func (e *EConnect) status(c *call) Reply {
+	d, entry := e.issued.first(byID, c.raw.PathValue("id"), of(c.raw.PathValue("party")))
+	if entry < 0 {
+		return e.fail(http.StatusNotFound, "", "there is no such document")
+	}
+	at := d.At.Format(eConnectTime)
+	history := []object{{"id": "1", "name": Received, "description": "", "createdOn": at}}
+	if d.Status != Received {
+		history = append(history, object{"id": "2", "name": d.Status, "description": d.Reason, "createdOn": at})
+	}
+	return jsonReply(http.StatusOK, history)
+}

@@ -1,0 +1,95 @@
+package providertest
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"net/http"
+	"time"
+
+	"github.com/google/uuid"
+)
+
+// The topics of eConnect's webhooks about a sales invoice.
+const (
+	InvoiceSent      = "InvoiceSent"      // delivered
+	InvoiceSentRetry = "InvoiceSentRetry" // a temporary failure
+	InvoiceSentError = "InvoiceSentError" // a permanent failure
+)
+
+// Event is one eConnect webhook.
+type Event struct {
+	Topic string
+	// DocumentID is a Document's ID. It may be one that the simulator lacks.
+	DocumentID string
+	// Party defaults to the document's.
+	Party   string
+	Message string
+	// SentOn defaults to the simulator's clock.
+	SentOn time.Time
+}
+
+// SetWebhook sends webhooks to a loopback URL from now on, signed with secret.
+// Unless verdicts are held, each sales invoice or credit note causes one, which
+// races with the upload's own reply and is retried three times.
+func (e *EConnect) SetWebhook(url, secret string) {
+	e.work.Lock()
+	defer e.work.Unlock()
+	e.webhook.url, e.webhook.secret = url, secret
+}
+
+// Notify sends one webhook, once, and returns the status of the answer. The
+// first InvoiceSent or InvoiceSentError about a Received document also settles
+// it in the records, whether or not the webhook arrives.
+func (e *EConnect) Notify(ctx context.Context, event Event) (status int, err error) {
+	e.work.Lock()
+	d, entry := e.issued.first(byID, event.DocumentID, func(d Document) bool { return event.Party == "" || d.heldBy(event.Party) })
+	event.Party = cmp.Or(event.Party, d.Account)
+	switch {
+	case d.Status == Received && event.Topic == InvoiceSent:
+		e.issued.setStatus(entry, Accepted, "")
+	case d.Status == Received && event.Topic == InvoiceSentError:
+		e.issued.setStatus(entry, Rejected, event.Message)
+	}
+	n := e.notice(event)
+	e.work.Unlock()
+
+	if n.url == "" {
+		return 0, errors.New("providertest: no webhook URL: call SetWebhook first")
+	}
+	return e.post(ctx, n)
+}
+
+// deliver settles a new upload and announces it.
+func (e *EConnect) deliver(d Document, entry int) {
+	status, reason := verdict(judge(e.config.Verdict, d))
+	e.issued.setStatus(entry, status, reason)
+	if e.webhook.url == "" || d.Kind != Invoice && d.Kind != CreditNote {
+		return
+	}
+	event := Event{Topic: InvoiceSent, DocumentID: d.ID, Party: d.Account, Message: reason}
+	if status == Rejected {
+		event.Topic = InvoiceSentError
+	}
+	e.postInBackground(e.notice(event))
+}
+
+func (e *EConnect) notice(event Event) notice {
+	if event.SentOn.IsZero() {
+		event.SentOn = e.Now()
+	}
+	at := event.SentOn.Format(eConnectTime)
+	body := encode(object{
+		"topic": event.Topic, "partyId": event.Party, "hookId": "simulator", "documentId": event.DocumentID,
+		"message": event.Message, "details": object{}, "createdOn": at, "sentOn": at,
+	})
+	mac := hmac.New(sha256.New, []byte(e.webhook.secret))
+	mac.Write(body)
+	header := http.Header{}
+	header.Set("X-EConnect-Signature", "sha256="+hex.EncodeToString(mac.Sum(nil)))
+	header.Set("X-EConnect-Delivery", uuid.NewString())
+	return notice{url: e.webhook.url, header: header, body: body}
+}
