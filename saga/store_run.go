@@ -1,0 +1,141 @@
+package saga
+
+import (
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"math/rand/v2"
+	"time"
+)
+
+// State is where a run stands.
+type State string
+
+// The states of a run. The last three are final.
+const (
+	Running   State = "running"   // a process holds its lease
+	Waiting   State = "waiting"   // for a retry, a timer, a signal, another run or a free worker
+	Parked    State = "parked"    // for an operator
+	Completed State = "completed" // with a result
+	Rejected  State = "rejected"  // and its steps undone
+	Cancelled State = "cancelled" // by Engine.Cancel
+)
+
+// Finished reports whether the state is final.
+func (s State) Finished() bool { return s == Completed || s == Rejected || s == Cancelled }
+
+// Ref is the unique name of a run. Tenant and Saga have up to 128 bytes, and
+// Key, the text of a business key, up to 1,200.
+type Ref struct {
+	Tenant string `json:"tenant,omitempty"`
+	Saga   string `json:"saga"`
+	Key    string `json:"key"`
+}
+
+// RunID identifies a run in a store. It begins with the run's start time, so
+// IDs sort by age and new rows are written next to each other.
+type RunID [16]byte
+
+func newRunID(at time.Time) RunID {
+	id := firstRunID(at)
+	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
+	return id
+}
+
+// firstRunID sorts before every ID made at or after at.
+func firstRunID(at time.Time) (id RunID) {
+	binary.BigEndian.PutUint64(id[:8], uint64(max(at.UnixMicro(), 1)))
+	return id
+}
+
+func (id RunID) startedAt() time.Time {
+	return time.UnixMicro(int64(binary.BigEndian.Uint64(id[:8]))).UTC()
+}
+
+// String returns the ID in hexadecimal.
+func (id RunID) String() string { return hex.EncodeToString(id[:]) }
+
+// MarshalText returns the ID in hexadecimal.
+func (id RunID) MarshalText() ([]byte, error) { return hex.AppendEncode(nil, id[:]), nil }
+
+// UnmarshalText reads what MarshalText wrote.
+func (id *RunID) UnmarshalText(text []byte) error {
+	if len(text) != 2*len(id) {
+		return fmt.Errorf("saga: a run ID has %d hexadecimal digits, not %d", 2*len(id), len(text))
+	}
+	_, err := hex.Decode(id[:], text)
+	return err
+}
+
+// Status is the part of a run that the engine sets when it lets go of it.
+type Status struct {
+	State State
+	// Due is when the run may be claimed, or zero for never.
+	Due time.Time
+	// Changed is when the status was set. It is zero until the first time.
+	Changed time.Time
+	// Unknown is since when some step's outcome has been unknown.
+	Unknown time.Time
+	// Expires is when such a step can no longer be resent under its key.
+	Expires time.Time
+	// Summary holds the result or the cause, in up to 5 MiB.
+	Summary []byte
+}
+
+// StoredRun is a run as a store returns it.
+type StoredRun struct {
+	ID RunID
+	Ref
+	Fingerprint []byte
+	Status
+	Epoch  int64
+	Length int64 // entries ever appended to its journal
+}
+
+func (r *StoredRun) exists() bool { return r.ID != RunID{} }
+
+// Claim asks for up to Limit due runs of the named sagas, in any tenant, or
+// for the one run ID if that is set.
+type Claim struct {
+	Sagas []string
+	ID    RunID
+	Limit int
+	Lease time.Duration
+}
+
+// Claimed is the answer to a Claim.
+type Claimed struct {
+	// Runs are as they stand after the claim.
+	Runs []StoredRun
+	// Now is the store's clock, no earlier than any Due that had come.
+	Now time.Time
+	// Next is the earliest Due after Now among the named sagas' runs, or zero.
+	// It is a hint that spares polling, and is not needed with Claim.ID.
+	Next time.Time
+}
+
+// RunQuery selects up to Limit runs of one tenant. Its other fields select
+// nothing out when zero.
+type RunQuery struct {
+	Tenant string
+	Saga   string
+	Key    string
+	Label  string
+	States []State
+	// From <= ID < To.
+	From, To RunID
+	Limit    int
+}
+
+// Count describes the runs of one tenant and saga in one state.
+type Count struct {
+	Tenant string `json:"tenant,omitempty"`
+	Saga   string `json:"saga"`
+	State  State  `json:"state"`
+	Runs   int64  `json:"runs"`
+	// Changed and Unknown are the earliest of those times that are set.
+	Changed time.Time `json:"changed,omitzero"`
+	Unknown time.Time `json:"unknown,omitzero"`
+	// Expiring is how many hold an unknown step whose key is about to expire.
+	Expiring int64 `json:"expiring"`
+}
