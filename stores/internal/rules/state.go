@@ -1,0 +1,179 @@
+// Package rules decides what a saga.Write does. The memory store applies it to
+// everything that it holds, and the SQL store to the rows that a batch names.
+package rules
+
+import (
+	"math"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/saga"
+)
+
+// Run is a stored run with its woken mark.
+type Run struct {
+	saga.StoredRun
+	Woken bool
+}
+
+// Taker names an allocation: the key that took a value of a sequence.
+type Taker struct{ Sequence, Key string }
+
+// State is what a write is judged against. What is missing from it does not
+// exist.
+type State struct {
+	Runs     map[saga.RunID]*Run
+	Refs     map[saga.Ref]saga.RunID
+	Versions map[string]int64
+	Counters map[string]int64
+	Numbers  map[Taker]int64
+}
+
+// NewState returns a State that holds nothing.
+func NewState() *State {
+	return &State{
+		Runs:     map[saga.RunID]*Run{},
+		Refs:     map[saga.Ref]saga.RunID{},
+		Versions: map[string]int64{},
+		Counters: map[string]int64{},
+		Numbers:  map[Taker]int64{},
+	}
+}
+
+// Apply changes the state by the whole of a write that passed Check, or by
+// none of it. It also returns the numbers that were newly taken.
+func (s *State) Apply(w *saga.Write, now time.Time) (saga.Applied, []saga.Number) {
+	if w.Run != nil && s.stale(w.Run) {
+		return saga.Applied{Err: saga.ErrStale}, nil
+	}
+	for _, record := range w.Records {
+		if s.Versions[record.Key] != record.Version {
+			return saga.Applied{Err: saga.ErrContended}, nil
+		}
+	}
+	// The last part that can be refused, so the first that may change anything.
+	values, taken, err := s.allocate(w)
+	if err != nil {
+		return saga.Applied{Err: err}, nil
+	}
+	applied := saga.Applied{Numbers: values}
+	for _, record := range w.Records {
+		s.Versions[record.Key]++
+	}
+	if w.Run != nil {
+		applied.Woken = s.write(w.Run, now)
+	}
+	for _, id := range w.Wake {
+		if run := s.Runs[id]; run != nil {
+			run.wake(now)
+		}
+	}
+	return applied, taken
+}
+
+func (s *State) stale(w *saga.RunWrite) bool {
+	run := s.Runs[w.ID]
+	switch {
+	case w.Create != nil:
+		_, named := s.Refs[w.Create.Ref]
+		return run != nil || named || len(w.Entries) > 0 && w.Length != 0
+	case run == nil || run.Epoch != w.Epoch:
+		return true
+	case len(w.Entries) == 0:
+		return run.State != saga.Running
+	default:
+		return run.Length != w.Length
+	}
+}
+
+func (s *State) allocate(w *saga.Write) (values []int64, taken []saga.Number, err error) {
+	if len(w.Seeds)+len(w.Numbers) == 0 {
+		return nil, nil, nil
+	}
+	moved := map[string]int64{}
+	counter := func(sequence string) int64 { return max(moved[sequence], s.Counters[sequence]) }
+	for _, seed := range w.Seeds {
+		if counter(seed.Sequence) != seed.From {
+			return nil, nil, saga.ErrContended
+		}
+		moved[seed.Sequence] = seed.To
+	}
+	fresh := map[Taker]int64{}
+	for _, number := range w.Numbers {
+		taker := Taker{number.Sequence, number.Key}
+		value := max(s.Numbers[taker], fresh[taker])
+		if value == 0 {
+			last := counter(number.Sequence)
+			if last == math.MaxInt64 || number.Value != 0 && last >= number.Value {
+				return nil, nil, saga.ErrExhausted
+			}
+			value = last + 1
+			moved[number.Sequence], fresh[taker], number.Value = value, value, value
+			taken = append(taken, number)
+		}
+		values = append(values, value)
+	}
+	for sequence, last := range moved {
+		s.Counters[sequence] = last
+	}
+	for taker, value := range fresh {
+		s.Numbers[taker] = value
+	}
+	return values, taken, nil
+}
+
+func (s *State) write(w *saga.RunWrite, now time.Time) (woken bool) {
+	if w.Create != nil {
+		run := &Run{StoredRun: saga.StoredRun{ID: w.ID, Ref: w.Create.Ref, Fingerprint: w.Create.Fingerprint, Epoch: w.Epoch}}
+		run.State = saga.Running
+		s.Runs[w.ID], s.Refs[run.Ref] = run, w.ID
+	}
+	run := s.Runs[w.ID]
+	woken = run.Woken
+	run.Length += int64(len(w.Entries))
+	switch {
+	case w.Status != nil:
+		run.Status, run.Woken = *w.Status, false
+		for _, t := range []*time.Time{&run.Due, &run.Changed, &run.Unknown, &run.Expires} {
+			*t = Micro(*t)
+		}
+		if woken && run.resting() {
+			run.State, run.Due = saga.Waiting, now
+		}
+	case w.Lease != 0:
+		run.Due, run.Woken = Micro(now.Add(w.Lease)), false
+	}
+	return woken
+}
+
+func (r *Run) resting() bool { return r.State == saga.Waiting || r.State == saga.Parked }
+
+func (r *Run) wake(now time.Time) {
+	switch {
+	case r.State == saga.Running:
+		r.Woken = true
+	case r.resting():
+		r.State = saga.Waiting
+		if !r.IsDue(now) {
+			r.Due = now
+		}
+	}
+}
+
+// IsDue reports whether the run may be claimed.
+func (r *Run) IsDue(now time.Time) bool { return !r.Due.IsZero() && !r.Due.After(now) }
+
+// Claim gives the run to a new owner.
+func (r *Run) Claim(now time.Time, lease time.Duration) {
+	r.State, r.Due, r.Woken = saga.Running, Micro(now.Add(lease)), false
+	r.Epoch++
+}
+
+// States lists every state, the unfinished first.
+var States = []saga.State{saga.Running, saga.Waiting, saga.Parked, saga.Completed, saga.Rejected, saga.Cancelled}
+
+// Distinct returns the values in order, each once.
+func Distinct[S ~string](values []S) []S { return slices.Compact(slices.Sorted(slices.Values(values))) }
+
+// Micro returns t as a store keeps it: in UTC, to the microsecond.
+func Micro(t time.Time) time.Time { return t.Truncate(time.Microsecond).UTC() }

@@ -1,0 +1,105 @@
+// Package memory is a saga.Store for tests. It keeps the whole contract except
+// durability: what it holds ends with the process.
+//
+// Its clock is time.Now and it starts no goroutine, so it works inside a
+// testing/synctest bubble.
+package memory
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+// Store holds runs, sequences and records in memory. Several engines may share
+// one, as processes share a database.
+type Store struct {
+	mu    sync.Mutex
+	state *rules.State
+
+	runs       map[saga.RunID]*run
+	tenants    map[string]*btree.Map[string, *run] // by ID
+	queues     map[string]*btree.BTreeG[slot]      // by saga: the runs that have a due time
+	unfinished map[saga.RunID]*run
+	prunable   *btree.BTreeG[slot]
+
+	records btree.Map[string, saga.Record]
+	numbers map[string][]saga.Number // by sequence, in order of value
+}
+
+var _ saga.Store = (*Store)(nil)
+
+// New returns an empty store.
+func New() *Store {
+	return &Store{
+		state:      rules.NewState(),
+		runs:       map[saga.RunID]*run{},
+		tenants:    map[string]*btree.Map[string, *run]{},
+		queues:     map[string]*btree.BTreeG[slot]{},
+		unfinished: map[saga.RunID]*run{},
+		prunable:   btree.NewBTreeG(slot.before),
+		numbers:    map[string][]saga.Number{},
+	}
+}
+
+// locked runs f alone, unless ctx has ended.
+func locked[T any](ctx context.Context, s *Store, f func() T) (result T, err error) {
+	if err := ctx.Err(); err != nil {
+		return result, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return f(), nil
+}
+
+func clock() time.Time { return rules.Micro(time.Now()) }
+
+// Now implements saga.Store.
+func (s *Store) Now(ctx context.Context) (time.Time, error) { return clock(), ctx.Err() }
+
+// Commit implements saga.Store.
+func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+	return locked(ctx, s, func() []saga.Applied {
+		applied, now := make([]saga.Applied, len(writes)), clock()
+		for i := range writes {
+			applied[i] = s.apply(&writes[i], now)
+		}
+		return applied
+	})
+}
+
+func (s *Store) apply(w *saga.Write, now time.Time) saga.Applied {
+	if err := rules.Check(w); err != nil {
+		return saga.Applied{Err: err}
+	}
+	applied, taken := s.state.Apply(w, now)
+	if applied.Err != nil {
+		return applied
+	}
+	for _, record := range w.Records {
+		record.Version++
+		s.records.Set(record.Key, record)
+	}
+	for _, number := range taken {
+		s.numbers[number.Sequence] = append(s.numbers[number.Sequence], number)
+	}
+	if w.Run != nil {
+		if w.Run.Create != nil {
+			s.add(w.Run)
+		}
+		r := s.runs[w.Run.ID]
+		r.journal = append(r.journal, w.Run.Entries...)
+		s.index(r)
+	}
+	for _, id := range w.Wake {
+		if r := s.runs[id]; r != nil {
+			s.index(r)
+		}
+	}
+	return applied
+}

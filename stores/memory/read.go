@@ -1,0 +1,130 @@
+package memory
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+// Find implements saga.Store.
+func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
+	return locked(ctx, s, func() []saga.StoredRun {
+		found := make([]saga.StoredRun, len(refs))
+		for i, ref := range refs {
+			if id, ok := s.state.Refs[ref]; ok {
+				found[i] = s.runs[id].StoredRun
+			}
+		}
+		return found
+	})
+}
+
+// Journal implements saga.Store.
+func (s *Store) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
+	return locked(ctx, s, func() [][]byte {
+		r := s.runs[id]
+		if r == nil || skip >= r.Length {
+			return nil
+		}
+		pruned := r.Length - int64(len(r.journal))
+		return slices.Clone(r.journal[max(0, skip-pruned):])
+	})
+}
+
+// List implements saga.Store.
+func (s *Store) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun, error) {
+	return locked(ctx, s, func() (runs []saga.StoredRun) {
+		visit := func(_ string, r *run) bool {
+			if len(runs) >= query.Limit || bytes.Compare(r.ID[:], query.From[:]) < 0 {
+				return false
+			}
+			if r.ID != query.To && r.matches(&query) {
+				runs = append(runs, r.StoredRun)
+			}
+			return true
+		}
+		switch tenant := s.tenants[query.Tenant]; {
+		case tenant == nil:
+		case query.To == saga.RunID{}:
+			tenant.Reverse(visit)
+		default:
+			tenant.Descend(string(query.To[:]), visit)
+		}
+		return runs
+	})
+}
+
+func (r *run) matches(q *saga.RunQuery) bool {
+	return (q.Saga == "" || q.Saga == r.Saga) &&
+		(q.Key == "" || q.Key == r.Key) &&
+		(q.Label == "" || slices.Contains(r.labels, q.Label)) &&
+		(len(q.States) == 0 || slices.Contains(q.States, r.State))
+}
+
+// Count implements saga.Store.
+func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
+	return locked(ctx, s, func() (counts []saga.Count) {
+		places := map[saga.Count]int{}
+		for _, r := range s.unfinished {
+			group := saga.Count{Tenant: r.Tenant, Saga: r.Saga, State: r.State}
+			if _, ok := places[group]; !ok {
+				places[group], counts = len(counts), append(counts, group)
+			}
+			count := &counts[places[group]]
+			count.Runs++
+			count.Changed, count.Unknown = earliest(count.Changed, r.Changed), earliest(count.Unknown, r.Unknown)
+			if !r.Expires.IsZero() && !r.Expires.After(expiry) {
+				count.Expiring++
+			}
+		}
+		return counts
+	})
+}
+
+// Records implements saga.Store.
+func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+	return locked(ctx, s, func() []saga.Record {
+		records := make([]saga.Record, len(keys))
+		for i, key := range keys {
+			records[i], _ = s.records.Get(key)
+			records[i].Key = key
+		}
+		return records
+	})
+}
+
+// Scan implements saga.Store.
+func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+	return locked(ctx, s, func() (records []saga.Record) {
+		s.records.Ascend(from, func(key string, record saga.Record) bool {
+			if key >= to || len(records) >= limit {
+				return false
+			}
+			records = append(records, record)
+			return true
+		})
+		return records
+	})
+}
+
+// Numbers implements saga.Store.
+func (s *Store) Numbers(ctx context.Context, query saga.NumberQuery) (numbers []saga.Number, last int64, err error) {
+	numbers, err = locked(ctx, s, func() []saga.Number {
+		last = s.state.Counters[query.Sequence]
+		if query.Key == "" {
+			all := s.numbers[query.Sequence]
+			start := sort.Search(len(all), func(i int) bool { return all[i].Value > query.After })
+			return slices.Clone(first(all[start:], query.Limit))
+		}
+		if value, ok := s.state.Numbers[rules.Taker{Sequence: query.Sequence, Key: query.Key}]; ok {
+			return []saga.Number{{Sequence: query.Sequence, Key: query.Key, Value: value}}
+		}
+		return nil
+	})
+	return numbers, last, err
+}

@@ -1,0 +1,134 @@
+package memory
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/tidwall/btree"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+type run struct {
+	*rules.Run
+	labels  []string
+	journal [][]byte // the last entries, if the first were pruned
+
+	queued, aged slot // where index last filed it
+}
+
+// slot is a run's place in an index by time.
+type slot struct {
+	at time.Time
+	id saga.RunID
+}
+
+func (a slot) compare(b slot) int { return cmp.Or(a.at.Compare(b.at), bytes.Compare(a.id[:], b.id[:])) }
+func (a slot) before(b slot) bool { return a.compare(b) < 0 }
+
+func (s *Store) add(w *saga.RunWrite) {
+	r := &run{Run: s.state.Runs[w.ID], labels: slices.Clone(w.Create.Labels)}
+	s.runs[r.ID] = r
+	if s.tenants[r.Tenant] == nil {
+		s.tenants[r.Tenant] = new(btree.Map[string, *run])
+	}
+	s.tenants[r.Tenant].Set(string(r.ID[:]), r)
+	if s.queues[r.Saga] == nil {
+		s.queues[r.Saga] = btree.NewBTreeG(slot.before)
+	}
+}
+
+// index files a run again after any change to it.
+func (s *Store) index(r *run) {
+	s.queues[r.Saga].Delete(r.queued)
+	s.prunable.Delete(r.aged)
+	r.queued, r.aged = slot{r.Due, r.ID}, slot{r.Changed, r.ID}
+	if !r.Due.IsZero() {
+		s.queues[r.Saga].Set(r.queued)
+	}
+	if !r.State.Finished() {
+		s.unfinished[r.ID] = r
+		return
+	}
+	delete(s.unfinished, r.ID)
+	if len(r.journal) > 0 {
+		s.prunable.Set(r.aged)
+	}
+}
+
+// Claim implements saga.Store.
+func (s *Store) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+	return locked(ctx, s, func() saga.Claimed {
+		claimed := saga.Claimed{Now: clock()}
+		for _, due := range s.due(claim, claimed.Now) {
+			r := s.runs[due.id]
+			r.Claim(claimed.Now, claim.Lease)
+			s.index(r)
+			claimed.Runs = append(claimed.Runs, r.StoredRun)
+		}
+		s.ascend(claim.Sagas, claimed.Now.Add(time.Microsecond), func(next slot, _ int) bool {
+			claimed.Next = earliest(claimed.Next, next.at)
+			return false
+		})
+		return claimed
+	})
+}
+
+func (s *Store) due(claim saga.Claim, now time.Time) (due []slot) {
+	if claim.ID != (saga.RunID{}) {
+		if r := s.runs[claim.ID]; r != nil && r.IsDue(now) {
+			return []slot{r.queued}
+		}
+		return nil
+	}
+	s.ascend(claim.Sagas, time.Time{}, func(next slot, seen int) bool {
+		if seen >= claim.Limit || next.at.After(now) {
+			return false
+		}
+		due = append(due, next)
+		return true
+	})
+	slices.SortFunc(due, slot.compare)
+	return first(due, claim.Limit)
+}
+
+// ascend walks each saga's queue from a time on, for as long as visit asks.
+func (s *Store) ascend(sagas []string, from time.Time, visit func(next slot, seen int) bool) {
+	for _, name := range rules.Distinct(sagas) {
+		if queue, seen := s.queues[name], -1; queue != nil {
+			queue.Ascend(slot{at: from}, func(next slot) bool {
+				seen++
+				return visit(next, seen)
+			})
+		}
+	}
+}
+
+// Prune implements saga.Store.
+func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
+	return locked(ctx, s, func() (pruned int) {
+		for ; pruned < limit; pruned++ {
+			oldest, ok := s.prunable.Min()
+			if !ok || !oldest.at.Before(before) {
+				break
+			}
+			s.prunable.Delete(oldest)
+			s.runs[oldest.id].journal = nil
+		}
+		return pruned
+	})
+}
+
+func first[T any](all []T, n int) []T { return all[:max(0, min(n, len(all)))] }
+
+// earliest ignores a time that is not set.
+func earliest(a, b time.Time) time.Time {
+	if a.IsZero() || !b.IsZero() && b.Before(a) {
+		return b
+	}
+	return a
+}
