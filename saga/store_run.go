@@ -138,4 +138,6 @@ type Count struct {
 	Unknown time.Time `json:"unknown,omitzero"`
 	// Expiring is how many hold an unknown step whose key is about to expire.
 	Expiring int64 `json:"expiring"`
+	// Unregistered is as in Info. The engine sets it, not the store.
+	Unregistered bool `json:"unregistered,omitempty"`
 }

@@ -1,0 +1,153 @@
+package saga
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+
+	"github.com/folio/folio/keys"
+)
+
+// Each calls f for every item, with up to parallel branches executing at once,
+// and returns the results in the items' order. A branch that has to wait makes
+// room for the next.
+//
+// id names an item. It must be distinct and the same in every replay, and the
+// branch's Run has the key r.Key().Child(id). The fan-out itself is a step with
+// the given name, which notices when the set of items changes.
+//
+// A branch that returns a rejection stops the whole run: no new step starts,
+// and the finished ones are undone. Past a point of no return the other
+// branches go on instead. To tolerate a rejection, handle it inside f.
+func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) string, f func(*Run, T) (Out, error)) ([]Out, error) {
+	ids := make([]string, len(items))
+	for i, item := range items {
+		ids[i] = id(item)
+	}
+	branches, err := r.fork(name, ids, parallel)
+	if err != nil {
+		return nil, err
+	}
+	// The parent stays busy, so that a branch which uses it is caught.
+	if err := r.enter(); err != nil {
+		return nil, err
+	}
+	defer r.leave()
+
+	results, errs := make([]Out, len(items)), make([]error, len(items))
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(parallel, len(items)) {
+		workers.Go(func() {
+			for i := int(next.Add(1) - 1); i < len(items); i = int(next.Add(1) - 1) {
+				branches[i].follow(&errs[i], func() (err error) {
+					results[i], err = f(&branches[i], items[i])
+					return err
+				})
+			}
+		})
+	}
+	workers.Wait()
+
+	if stop := r.x.stopCause(); stop != nil && r.undoing == nil {
+		return nil, r.hold(stop)
+	}
+	for i := range branches {
+		if branches[i].held != nil {
+			return nil, r.hold(branches[i].held)
+		}
+	}
+	if err := cmp.Or(errs...); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// fork records a fan-out, and returns a branch for each id.
+func (r *Run) fork(name string, ids []string, parallel int) ([]Run, error) {
+	refuse := func(code string, err error) ([]Run, error) {
+		cause := parkf(code, "%v", err)
+		cause.Step = clip(name, maxName)
+		return nil, r.fail(cause)
+	}
+	switch err := checkName("fan-out", name); {
+	case err != nil:
+		return refuse(codeBadStep, err)
+	case parallel < 1:
+		return refuse(codeBadStep, fmt.Errorf("parallel is %d, and must be at least 1", parallel))
+	case len(ids) > maxSteps:
+		return refuse(codeLimit, fmt.Errorf("%d items, and a run is limited to %d steps", len(ids), maxSteps))
+	case r.depth >= maxNesting:
+		return refuse(codeLimit, fmt.Errorf("fan-outs are limited to %d levels", maxNesting))
+	}
+	branchKeys := make([]keys.Key, len(ids))
+	for i, id := range ids {
+		if branchKeys[i] = r.key.Child(id); branchKeys[i].Err() != nil {
+			return refuse(codeBadStep, fmt.Errorf("item %d: %w", i, branchKeys[i].Err()))
+		}
+	}
+	sorted := slices.Sorted(slices.Values(ids))
+	for i := 1; i < len(sorted); i++ {
+		if sorted[i] == sorted[i-1] {
+			return refuse(codeKeyRepeated, fmt.Errorf("two items have the id %q", sorted[i]))
+		}
+	}
+
+	set := fmt.Appendf(nil, `{"items":%d,"digest":"%x"}`, len(ids), sha256.Sum256([]byte(strings.Join(sorted, separator))))
+	recorded, err := r.perform(&operation{
+		name: name, key: r.key, input: set, local: true,
+		code: plainCode(func(context.Context, *Call) ([]byte, error) { return set, nil }),
+	})
+	if err != nil {
+		return nil, err
+	}
+	if !bytes.Equal(recorded, set) {
+		return refuse(codeDrift, fmt.Errorf("its items are not those that it first had: %s, not %s", set, recorded))
+	}
+	r.x.mu.Lock()
+	prefix := strconv.Itoa(r.x.journal.named[stepName{name: name, key: r.key.String()}].id) + "/"
+	r.x.mu.Unlock()
+	if r.undoing != nil {
+		prefix = undoBranch + prefix
+	}
+	branches := make([]Run, len(ids))
+	for i, id := range ids {
+		branches[i] = Run{x: r.x, key: branchKeys[i], branch: prefix + id, depth: r.depth + 1, undoing: r.undoing}
+	}
+	return branches, nil
+}
+
+// follow runs a branch's function, and acts on how it ends.
+func (r *Run) follow(result *error, f func() error) {
+	returned := false
+	defer func() {
+		if !returned {
+			r.x.halt(errEnded) // it ended its goroutine
+		}
+	}()
+	err := guard(f)
+	returned = true
+	r.close()
+	if r.busy.Load() || err == nil || r.held != nil {
+		return
+	}
+	cause := classify(err)
+	*result = cause
+	r.x.mu.Lock()
+	stopped, final := r.x.journal.stop != nil, r.x.journal.final != nil
+	r.x.mu.Unlock()
+	switch {
+	case stopped: // by another branch, or this one is part of an undo
+	case cause.Kind != KindRejected:
+		r.held = r.x.park(sagaFailure(cause))
+	case !final:
+		r.x.stop(cause)
+	}
+}

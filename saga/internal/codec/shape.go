@@ -1,0 +1,151 @@
+package codec
+
+import (
+	"encoding"
+	stdjson "encoding/json"
+	"fmt"
+	"reflect"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+)
+
+var (
+	errSize  = fmt.Errorf("%w: the limit is %d MiB of JSON", ErrTooLarge, MaxSize>>20)
+	errDepth = fmt.Errorf("%w: nested deeper than %d levels", ErrTooLarge, MaxDepth)
+
+	marshalers = []reflect.Type{
+		reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.MarshalerTo](),
+		reflect.TypeFor[encoding.TextMarshaler](), reflect.TypeFor[encoding.TextAppender](),
+	}
+	shapes sync.Map // reflect.Type to *shape
+)
+
+// shape is what the codec knows about a type.
+type shape struct {
+	err    error
+	loose  bool  // it can hold a number of no fixed type
+	opaque bool  // it encodes itself
+	fields []int // of a struct, those that are encoded
+}
+
+func shapeOf(t reflect.Type) *shape {
+	if s, ok := shapes.Load(t); ok {
+		return s.(*shape)
+	}
+	s := &shape{opaque: encodesItself(t)}
+	if t.Kind() == reflect.Struct {
+		for f := range t.Fields() {
+			if !skipped(f) {
+				s.fields = append(s.fields, f.Index[0])
+			}
+		}
+	}
+	s.err = s.inspect(t, map[reflect.Type]bool{})
+	shapes.Store(t, s)
+	return s
+}
+
+func encodesItself(t reflect.Type) bool {
+	return slices.ContainsFunc(marshalers, reflect.PointerTo(t).Implements)
+}
+
+func skipped(f reflect.StructField) bool {
+	return f.Tag.Get("json") == "-" || f.Name == "_" || f.Type.Size() == 0
+}
+
+func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
+	s.loose = s.loose || t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
+	if seen[t] || encodesItself(t) {
+		return nil
+	}
+	seen[t] = true
+	switch t.Kind() {
+	case reflect.Chan, reflect.Func, reflect.Complex64, reflect.Complex128, reflect.UnsafePointer:
+		return fmt.Errorf("%s has no JSON form", t)
+	case reflect.Interface:
+		if t.NumMethod() > 0 {
+			return fmt.Errorf("the interface %s cannot be decoded; use a concrete type", t)
+		}
+	case reflect.Map:
+		if err := s.inspect(t.Key(), seen); err != nil {
+			return err
+		}
+		return s.inspect(t.Elem(), seen)
+	case reflect.Pointer, reflect.Slice, reflect.Array:
+		return s.inspect(t.Elem(), seen)
+	case reflect.Struct:
+		for f := range t.Fields() {
+			if skipped(f) {
+				continue
+			}
+			if promoted := f.Anonymous && f.Type.Kind() == reflect.Struct; !f.IsExported() && !promoted {
+				return fmt.Errorf("the unexported field %s.%s would be lost; export it or tag it `json:\"-\"`", t, f.Name)
+			}
+			if err := s.inspect(f.Type, seen); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+// measure takes a lower bound of v's encoded size from room, and checks its
+// depth and the types that its interfaces hold.
+func measure(v reflect.Value, room *int, depth int) error {
+	if *room--; *room < 0 {
+		return errSize
+	}
+	if depth > MaxDepth {
+		return errDepth
+	}
+	switch v.Kind() {
+	case reflect.String:
+		*room -= v.Len()
+	case reflect.Pointer, reflect.Interface:
+		if v.IsNil() {
+			return nil
+		}
+		elem := v.Elem()
+		if v.Kind() == reflect.Interface {
+			if err := shapeOf(elem.Type()).err; err != nil {
+				return err
+			}
+		} else if elem.Kind() == reflect.Pointer || elem.Kind() == reflect.Interface {
+			depth++ // a cycle can be made of these alone
+		}
+		return measure(elem, room, depth)
+	case reflect.Slice, reflect.Array:
+		if v.Type().Elem().Kind() == reflect.Uint8 {
+			*room -= v.Len()
+			break
+		}
+		for i := range v.Len() {
+			if err := measure(v.Index(i), room, depth+1); err != nil {
+				return err
+			}
+		}
+	case reflect.Map:
+		for key, elem := range v.Seq2() {
+			if err := measure(key, room, depth+1); err != nil {
+				return err
+			}
+			if err := measure(elem, room, depth+1); err != nil {
+				return err
+			}
+		}
+	case reflect.Struct:
+		if s := shapeOf(v.Type()); !s.opaque {
+			for _, i := range s.fields {
+				if err := measure(v.Field(i), room, depth+1); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	if *room < 0 {
+		return errSize
+	}
+	return nil
+}

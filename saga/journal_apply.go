@@ -1,0 +1,119 @@
+package saga
+
+import "cmp"
+
+// apply adds one event to the journal's state.
+func (j *journal) apply(ev *event) {
+	s := j.steps[ev.Step]
+	j.last = ev.Type
+	switch ev.Type {
+	case eventCommit:
+		j.epoch = ev.Epoch
+	case eventStart:
+		j.start, j.deadline = *ev, ev.Deadline
+	case eventResume:
+		j.acted = false
+	case eventRelease:
+		j.released = *ev
+		if ev.Err == nil || ev.Err.Code != codeCrashLoop {
+			j.progress = j.epoch
+		}
+	case eventUnwind:
+		j.stop = cmp.Or(j.stop, ev.Err)
+	case eventCancel:
+		j.cancels, j.closes = max(j.cancels, ev.Request), j.closes || ev.Closes
+		if j.stop == nil || j.stop.Kind != KindCancelled {
+			j.stop = &Error{Kind: KindCancelled, Message: "cancelled by " + ev.By + ": " + ev.Why}
+		}
+	case eventSettle:
+		s.settlement = ev
+	case eventStep:
+		s.recorded, s.began = true, ev.At
+	case eventAttempt:
+		s.attempted(ev)
+	case eventFind:
+		s.finds++
+		s.flying, s.due = ev, 0
+	case eventAbsent:
+		s.flying, s.absent, s.due = nil, ev.Due == 0, ev.Due
+	case eventError:
+		s.failed(ev)
+		if ev.Err.Code != codeCrash {
+			j.progress = j.epoch
+		}
+	case eventResult:
+		s.flying, s.settlement, s.doubt, s.err = nil, nil, 0, nil
+		s.result, s.undoable, s.borrowed = ev.payload, ev.Undoable, ev.Borrowed
+		s.span = cmp.Or(ev.Span, s.span)
+		j.done, j.progress = append(j.done, s), j.epoch
+		if ev.Final && j.final == nil {
+			j.final = s
+		}
+	case eventUndone:
+		s.undone, j.undoing = true, true
+	}
+}
+
+func (s *step) attempted(ev *event) {
+	if s.doubt == 0 {
+		s.destination, s.expires, s.moved = ev.Destination, ev.Expires, false
+	}
+	s.moved = s.moved || ev.Destination != s.destination
+	s.attempts++
+	s.flying, s.sent, s.deadline, s.span = ev, ev.At, ev.Deadline, ev.Span
+	s.absent, s.misses, s.due, s.watches = false, 0, 0, nil
+}
+
+func (s *step) failed(ev *event) {
+	lookUp := s.flying != nil && s.flying.Type == eventFind
+	switch {
+	case lookUp:
+		s.misses++
+	case ev.Err.Kind == KindPending:
+		s.failures, s.answer = 0, nil
+	case ev.Err.Code == codeNotSent:
+	case ev.Err.Code == codeDidNotHappen:
+		s.failures, s.answer, s.expires = 0, nil, 0
+	case s.flying != nil:
+		s.failures++
+		s.answer = ev.Err
+	}
+	if ev.Err.Unknown {
+		s.doubt = cmp.Or(s.doubt, s.sent)
+	} else {
+		s.doubt = 0
+	}
+	s.flying, s.settlement = nil, nil
+	s.err, s.due, s.watches = ev.Err, ev.Due, ev.Watches
+	s.blocked = ev.Err.Kind == KindParked
+	if s.rejected = ev.Err.Kind == KindRejected && !ev.Err.Unknown; s.rejected {
+		s.sent = 0 // its key is free for other runs
+	}
+}
+
+// revive gives unfinished steps a fresh start after an operator's action. It
+// touches every step, so it is done on loading and never in a live run.
+func (j *journal) revive(action *event) {
+	j.progress, j.acted = j.epoch, true
+	if action.Type != eventCancel {
+		j.deadline = 0
+	}
+	// A rejection that could not be undone is open to another attempt.
+	reopen := j.stop != nil && j.stop.Kind == KindRejected && j.final != nil && !j.undoing && action.Type != eventCancel
+	culprit := j.released.Err
+	for _, s := range j.steps {
+		if s.rejected && action.Type != eventCancel {
+			blamed := culprit != nil && culprit.step == s.id && j.released.State == Parked
+			s.rejected = !blamed && (!reopen || s.err.Code != codeAbandoned)
+		}
+		if !s.finished() {
+			s.blocked, s.absent, s.due, s.failures, s.misses = false, false, 0, 0, 0
+			if s.answer != nil && s.answer.Kind == KindRejected {
+				s.answer = nil
+			}
+		}
+	}
+	if reopen {
+		j.stop = nil
+	}
+}

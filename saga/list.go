@@ -1,0 +1,145 @@
+package saga
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/keys"
+)
+
+// Info is a run in brief.
+type Info struct {
+	ID     RunID    `json:"id"`
+	Tenant string   `json:"tenant,omitempty"`
+	Saga   string   `json:"saga"`
+	Key    keys.Key `json:"key"`
+	State  State    `json:"state"`
+	// Cause is why the run parked, was rejected or was cancelled, or the last
+	// error of a step that waits for a retry.
+	Cause *Error `json:"cause,omitempty"`
+	// Unregistered reports that the run is unfinished and that no process has
+	// worked on its saga's name in the last minute.
+	Unregistered bool `json:"unregistered,omitempty"`
+
+	Started time.Time `json:"started"`
+	// Changed is when a process last let go of the run.
+	Changed time.Time `json:"changed,omitzero"`
+	// Due is when a wait or a lease ends.
+	Due time.Time `json:"due,omitzero"`
+	// Unknown is since when some step may have happened, and Expires when
+	// that step can no longer be resent under its key.
+	Unknown time.Time `json:"unknown,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+func infoOf(row *StoredRun) (Info, error) {
+	key, keyErr := keys.Parse(row.Key)
+	end, err := summaryOf(row)
+	info := Info{
+		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: end.Err,
+		Started: row.ID.startedAt(), Changed: row.Changed, Due: row.Due, Unknown: row.Unknown, Expires: row.Expires,
+	}
+	if row.State == Running {
+		info.Cause = nil
+	}
+	return info, errors.Join(keyErr, err)
+}
+
+// Filter selects runs of the context's tenant. Its zero value selects all.
+type Filter struct {
+	Saga   string
+	Key    keys.Key
+	States []State
+	// Label is "name=value".
+	Label string
+	// Since and Until bound the start time: Since <= start < Until.
+	Since, Until time.Time
+	// After is the ID of the last run of the previous page.
+	After RunID
+	// Limit is the size of a page: 100 by default, and at most 1,000.
+	Limit int
+}
+
+const maxPage = 1000
+
+// List returns a page of runs, the newest first.
+func (e *Engine) List(ctx context.Context, filter Filter) ([]Info, error) {
+	query, err := filter.query(ctx)
+	if err != nil {
+		return nil, err
+	}
+	rows, err := e.store.List(ctx, query)
+	if err != nil {
+		return nil, fmt.Errorf("saga: listing runs: %w", err)
+	}
+	return e.describe(ctx, rows...)
+}
+
+func (f Filter) query(ctx context.Context) (RunQuery, error) {
+	tenant, err := tenantOf(ctx)
+	err = errors.Join(err, checkText("saga name", f.Saga, maxName), checkText("label", f.Label, 512))
+	q := RunQuery{
+		Tenant: tenant, Saga: f.Saga, Label: f.Label, To: f.After,
+		States: slices.Compact(slices.Sorted(slices.Values(f.States))), Limit: min(cmp.Or(max(f.Limit, 0), 100), maxPage),
+	}
+	for _, state := range q.States {
+		if !state.Finished() && state != Running && state != Waiting && state != Parked {
+			err = fmt.Errorf("saga: %q is not a state", state)
+		}
+	}
+	if f.Key != (keys.Key{}) {
+		q.Key, err = f.Key.String(), errors.Join(err, f.Key.Err())
+	}
+	if !f.Since.IsZero() {
+		q.From = firstRunID(f.Since)
+	}
+	if until := firstRunID(f.Until); !f.Until.IsZero() && (q.To == RunID{} || bytes.Compare(until[:], q.To[:]) < 0) {
+		q.To = until
+	}
+	return q, err
+}
+
+func (e *Engine) describe(ctx context.Context, rows ...StoredRun) ([]Info, error) {
+	registered, err := e.registered(ctx)
+	infos := make([]Info, len(rows))
+	for i := 0; err == nil && i < len(rows); i++ {
+		infos[i], err = infoOf(&rows[i])
+		infos[i].Unregistered = !rows[i].State.Finished() && !registered(rows[i].Saga)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return infos, nil
+}
+
+// expiryWarning is how long before a key's expiry its run counts as expiring.
+const expiryWarning = 4 * time.Hour
+
+// Counts tallies the unfinished runs of the context's tenant by saga and state.
+func (e *Engine) Counts(ctx context.Context) ([]Count, error) {
+	tenant, err := tenantOf(ctx)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := e.countAll(ctx)
+	counts = slices.DeleteFunc(counts, func(c Count) bool { return c.Tenant != tenant })
+	slices.SortFunc(counts, func(a, b Count) int { return cmp.Or(cmp.Compare(a.Saga, b.Saga), cmp.Compare(a.State, b.State)) })
+	return counts, err
+}
+
+func (e *Engine) countAll(ctx context.Context) ([]Count, error) {
+	registered, err := e.registered(ctx)
+	if err != nil {
+		return nil, err
+	}
+	counts, err := e.store.Count(ctx, e.clock.now().Add(expiryWarning))
+	for i := range counts {
+		counts[i].Unregistered = !registered(counts[i].Saga)
+	}
+	return counts, err
+}

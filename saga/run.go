@@ -1,0 +1,173 @@
+package saga
+
+import (
+	"bytes"
+	"cmp"
+	"sync/atomic"
+	"time"
+
+	"github.com/folio/folio/keys"
+)
+
+// Run is a saga's function's access to its run. It belongs to one goroutine:
+// Each gives every parallel branch its own.
+type Run struct {
+	x       *execution
+	key     keys.Key
+	branch  string
+	depth   int
+	undoing *step // the step that this branch compensates
+
+	busy   atomic.Bool
+	closed atomic.Bool
+	held   error // once set, every step of the branch returns it
+}
+
+// Key returns the run's business key. In a branch of Each it is the child of
+// that key for the branch's item.
+func (r *Run) Key() keys.Key { return r.key }
+
+// Tenant returns the run's tenant.
+func (r *Run) Tenant() string { return r.x.ref.Tenant }
+
+// StartedAt returns when the run was started, in UTC on the store's clock. It
+// is the same in every replay, unlike time.Now.
+func (r *Run) StartedAt() time.Time { return r.x.id.startedAt() }
+
+// Cause returns, in an undo, the rejection or the cancel that is being answered.
+func (r *Run) Cause() error {
+	if r.undoing == nil {
+		return nil
+	}
+	return r.x.stopCause()
+}
+
+// enter claims the branch for one call. The caller ends it with leave.
+func (r *Run) enter() error {
+	if r.closed.Load() || !r.busy.CompareAndSwap(false, true) {
+		return r.x.park(errConcurrent())
+	}
+	if r.held != nil {
+		r.leave()
+		return r.held
+	}
+	return nil
+}
+
+func (r *Run) leave() { r.busy.Store(false) }
+
+// close ends the branch when its function has returned.
+func (r *Run) close() {
+	if r.closed.Store(true); r.busy.Load() {
+		r.x.halt(errConcurrent())
+	}
+}
+
+func errConcurrent() *Error {
+	return parkf(codeConcurrent, "a *saga.Run was used from two goroutines, or outside its own function; use saga.Each, and the Run that it passes")
+}
+
+// hold makes the branch remember why it cannot go on, so that code which
+// swallows the error reaches no further effect.
+func (r *Run) hold(err error) error {
+	r.held = err
+	return err
+}
+
+// fail parks the branch for a cause that is found afresh on every resume.
+func (r *Run) fail(cause *Error) error {
+	if err := r.enter(); err != nil {
+		return err
+	}
+	defer r.leave()
+	return r.hold(r.x.park(cause))
+}
+
+func (x *execution) park(cause *Error) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.parked = cmp.Or(x.parked, cause)
+	return cause
+}
+
+var errSuspended = &Error{Kind: KindPending, Message: "the run is waiting, and will go on by itself; return this error"}
+
+func (x *execution) suspend(until instant) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.due = earliest(x.due, until)
+	return errSuspended
+}
+
+// reach returns the state of a step, new or recorded, if the branch may call it.
+func (r *Run) reach(op *operation) (*step, error) {
+	x, j := r.x, &r.x.journal
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.halted != nil {
+		return nil, x.halted
+	}
+	name := stepName{op.name, op.key.String(), op.undo}
+	s := j.named[name]
+	var cause *Error
+	switch {
+	case s != nil && s.reached == nil:
+		x.unreached[s.branch]--
+		s.reached = op.input
+	case s != nil:
+		if !op.anyInput && !bytes.Equal(s.reached, op.input) {
+			cause = parkf(codeKeyRepeated, "it was reached twice with the key %s and different input; give each call its own key", name.key)
+		}
+	case j.stop != nil && r.undoing == nil:
+		return nil, j.stop
+	case x.unreached[r.branch] > 0 && !op.inserted:
+		skipped := j.first(func(s *step) bool { return s.reached == nil && s.branch == r.branch })
+		cause = parkf(codeDrift, "the code asks for step %s with key %s, but the run has recorded step %s with key %s, which it did not ask for",
+			name.name, name.key, skipped.name, skipped.key)
+	case len(j.steps) >= maxSteps:
+		cause = parkf(codeLimit, "a run is limited to %d steps", maxSteps)
+	default:
+		s = &step{stepName: name, id: j.lastID + 1, branch: r.branch, input: op.input, fingerprint: op.fingerprint, reached: op.input}
+		j.add(s)
+	}
+	if cause != nil {
+		cause.Step = op.name
+		x.parked = cmp.Or(x.parked, cause)
+		return nil, cause
+	}
+	return s, nil
+}
+
+// first returns the earliest step that matches.
+func (j *journal) first(match func(*step) bool) (found *step) {
+	for _, s := range j.steps {
+		if (found == nil || s.id < found.id) && match(s) {
+			found = s
+		}
+	}
+	return found
+}
+
+// strays deals with recorded steps that the code no longer asks for. It lets
+// go of their keys, unless the run cannot honestly end without them.
+func (x *execution) strays(unwinding bool) *Error {
+	x.mu.Lock()
+	var free []*step
+	lost := x.journal.first(func(s *step) bool {
+		return s.reached == nil && !s.undo && (!s.finished() && s.inDoubt() || unwinding && s.undoable && !s.undone) &&
+			(!unwinding || !isUndoBranch(s.branch))
+	})
+	for _, s := range x.journal.steps {
+		if s.reached == nil && s.holdsKey() && !s.finished() && !isUndoBranch(s.branch) {
+			free = append(free, s)
+		}
+	}
+	x.mu.Unlock()
+	if lost != nil {
+		return parkf(codeDrift, "the run has recorded step %s with key %s, which the code no longer asks for", lost.name, lost.key)
+	}
+	for _, s := range free {
+		x.later(&change{update: func(tx *Tx) error { return x.share(tx, s, claim{State: claimFree}) }})
+	}
+	return nil
+}

@@ -1,0 +1,149 @@
+package saga
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/internal/codec"
+)
+
+// Saga is a durable function from In to Out, with one run for each business
+// key. Make one with Define, and set its fields before New.
+type Saga[In, Out any] struct {
+	// Check, if set, refuses an input before anything is stored, which leaves
+	// its key free for a corrected one.
+	Check func(In) error
+
+	// AnyInput lets the key alone name the operation: the first input is used,
+	// and a different one replays its result instead of being a conflict.
+	AnyInput bool
+
+	key func(In) keys.Key
+	def *definition
+}
+
+// definition is a saga without its types.
+type definition struct {
+	name string
+	run  func(r *Run, input []byte) ([]byte, error)
+	err  error
+}
+
+// Define makes a saga. The name is stored with each run, so it must outlive
+// renames in the code. key names the operation that an input stands for.
+//
+// In and Out are stored as JSON, of up to 48 MiB and 4 MiB. New reports a type
+// that would lose data that way, such as one with an unexported field.
+func Define[In, Out any](name string, key func(In) keys.Key, run func(*Run, In) (Out, error)) *Saga[In, Out] {
+	def := &definition{name: name, err: checkName("saga", name)}
+	if def.err == nil {
+		if key == nil || run == nil {
+			def.err = fmt.Errorf("saga %s: the key function or the saga's function is nil", name)
+		} else if err := errors.Join(codec.Check[In](), codec.Check[Out]()); err != nil {
+			def.err = fmt.Errorf("saga %s: %w", name, err)
+		}
+	}
+	def.run = func(r *Run, input []byte) ([]byte, error) {
+		in, err := codec.Decode[In](input)
+		if err != nil {
+			return nil, parkf(codeBadValue, "the stored input does not fit its type: %v", err)
+		}
+		out, err := run(r, in)
+		if err != nil {
+			return nil, err
+		}
+		result, err := codec.Encode(out)
+		if err == nil {
+			err = checkResult("it", result)
+		}
+		if err != nil {
+			return nil, parkf(codeBadValue, "the saga's result cannot be stored: %v", err)
+		}
+		return result, nil
+	}
+	return &Saga[In, Out]{key: key, def: def}
+}
+
+func (s *Saga[In, Out]) definition() *definition {
+	if s == nil {
+		return nil
+	}
+	return s.def
+}
+
+// Name returns the name given to Define.
+func (s *Saga[In, Out]) Name() string { return s.def.name }
+
+// Run starts the run for the input's key, or joins the one that exists, and
+// waits as Handle.Wait does. The same key with other input is ErrConflict.
+func (s *Saga[In, Out]) Run(ctx context.Context, e *Engine, in In, options ...StartOption) (Out, error) {
+	h, err := s.begin(ctx, e, in, options, true)
+	if err != nil {
+		var none Out
+		return none, err
+	}
+	return h.Wait(ctx)
+}
+
+// Start is Run without the wait. When it returns without an error the run is
+// durable and will be carried on, here or by another process. After an error
+// it is always safe to start the same input again.
+func (s *Saga[In, Out]) Start(ctx context.Context, e *Engine, in In, options ...StartOption) (*Handle[Out], error) {
+	return s.begin(ctx, e, in, options, false)
+}
+
+// Get returns a handle on the run with that key, or ErrNotFound.
+func (s *Saga[In, Out]) Get(ctx context.Context, e *Engine, key keys.Key) (*Handle[Out], error) {
+	row, err := e.lookUp(ctx, s.def.name, key)
+	if err != nil {
+		return nil, err
+	}
+	return &Handle[Out]{engine: e, ref: row.Ref, found: row}, nil
+}
+
+func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []StartOption, attended bool) (*Handle[Out], error) {
+	st, err := s.prepare(ctx, e, in)
+	if err != nil {
+		return nil, err
+	}
+	st.attended = attended
+	for _, option := range options {
+		option(st)
+	}
+	row, err := e.start(ctx, st)
+	if err != nil {
+		return nil, err
+	}
+	return &Handle[Out]{engine: e, ref: st.Ref, start: st, found: row}, nil
+}
+
+// prepare checks and encodes an input. It touches no store.
+func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, error) {
+	if s.def.err != nil {
+		return nil, s.def.err
+	}
+	if e.sagas[s.def.name] != s.def {
+		return nil, fmt.Errorf("saga %s was not given to this engine's New", s.def.name)
+	}
+	key := s.key(in)
+	ref, err := refOf(ctx, s.def.name, key)
+	if err != nil {
+		return nil, err
+	}
+	st := &start{NewRun: NewRun{Ref: ref}, def: s.def, key: key, anyInput: s.AnyInput}
+	if s.Check != nil {
+		err = s.Check(in)
+	}
+	if err == nil {
+		st.input, err = codec.Encode(in)
+	}
+	if err == nil {
+		st.Fingerprint, err = codec.Fingerprint(in)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("saga %s: input for %s: %w", ref.Saga, ref.Key, err)
+	}
+	return st, nil
+}

@@ -1,0 +1,229 @@
+package saga
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/folio/folio/keys"
+)
+
+// StartOption changes how a run is started. It has no effect on a run that
+// already exists, and is no part of the input.
+type StartOption func(*start)
+
+// At holds the run back until t.
+func At(t time.Time) StartOption { return func(s *start) { s.notBefore = instantOf(t) } }
+
+// Deadline parks the run if it still has a step to attempt at t. Nothing is
+// undone: an operator retries it, which lifts the deadline, or cancels it.
+func Deadline(t time.Time) StartOption { return func(s *start) { s.deadline = instantOf(t) } }
+
+// Label tags the run for Engine.List. A run takes up to 16.
+func Label(name, value string) StartOption {
+	return func(s *start) {
+		if label := name + "=" + value; !slices.Contains(s.Labels, label) {
+			s.Labels = append(s.Labels, label)
+		}
+	}
+}
+
+// In creates the run through tx, the engine's store bound to a transaction of
+// the caller's, so that it commits or rolls back with that transaction and
+// does nothing before. It goes with Start; call Wait only after the commit.
+func In(tx Store) StartOption { return func(s *start) { s.tx = tx } }
+
+// start is a request for a run.
+type start struct {
+	NewRun
+	def      *definition
+	key      keys.Key
+	input    []byte
+	anyInput bool
+
+	notBefore, deadline instant
+	tx                  Store
+	attended            bool       // the caller waits, so creation can share the first step's commit
+	parent              *execution // of a child
+	ranHere             bool       // the run that start returned was made by it, not found
+}
+
+func (st *start) check() error {
+	if len(st.Labels) > maxLabels {
+		return fmt.Errorf("saga: %d labels, and the limit is %d", len(st.Labels), maxLabels)
+	}
+	for _, label := range st.Labels {
+		if strings.HasPrefix(label, "=") {
+			return errors.New("saga: a label has no name")
+		}
+		if err := checkText("label", label, 512); err != nil {
+			return err
+		}
+	}
+	if st.tx != nil && st.attended {
+		return errors.New("saga: Run would wait for ever inside a transaction; use Start, commit, then Wait")
+	}
+	return nil
+}
+
+func (st *start) conflict(row *StoredRun) error {
+	if st.anyInput || bytes.Equal(row.Fingerprint, st.Fingerprint) {
+		return nil
+	}
+	return fmt.Errorf("saga %s: %s: %w", st.Saga, st.Key, ErrConflict)
+}
+
+// start finds or creates a run, and returns it as last seen. It reads first,
+// since a replay then costs no write.
+func (e *Engine) start(ctx context.Context, st *start) (StoredRun, error) {
+	if err := errors.Join(ctx.Err(), st.check()); err != nil {
+		return StoredRun{}, err
+	}
+	if !e.enter() {
+		return StoredRun{}, ErrStopped
+	}
+	defer e.busy.Done()
+
+	for range 8 {
+		var row StoredRun
+		var err error
+		if st.tx != nil {
+			row, err = first(st.tx.Find(ctx, []Ref{st.Ref}))
+		} else {
+			row, err = e.store.find(ctx, st.Ref)
+		}
+		if err != nil {
+			return row, fmt.Errorf("saga %s: finding %s: %w", st.Saga, st.Key, err)
+		}
+		if row.exists() {
+			return row, st.conflict(&row)
+		}
+		if row, err = e.create(ctx, st); !errors.Is(err, ErrStale) {
+			return row, err
+		}
+		// Somebody else created it first.
+	}
+	return StoredRun{}, fmt.Errorf("saga %s: the store neither finds %s nor lets it be created", st.Saga, st.Key)
+}
+
+func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
+	store := e.config.Store
+	if st.tx != nil {
+		store = st.tx
+	}
+	if err := e.clock.sync(ctx, store); err != nil {
+		return StoredRun{}, err
+	}
+	switch {
+	case st.tx != nil || st.notBefore > e.now():
+		return e.enqueue(ctx, st)
+	case st.parent != nil: // runs in its parent's slot
+	case st.attended:
+		if err := e.takeSlot(ctx); err != nil {
+			return StoredRun{}, err
+		}
+	case !e.trySlot():
+		return e.enqueue(ctx, st)
+	}
+
+	x, fresh := e.launch(ctx, st)
+	select {
+	case <-x.created:
+	case <-ctx.Done():
+		return StoredRun{}, ctx.Err()
+	case <-e.alive.Done():
+		return StoredRun{}, ErrStopped
+	}
+	if !fresh {
+		return StoredRun{}, ErrStale
+	}
+	if st.attended && x.createErr == nil {
+		// The caller has nothing to do before the first stretch ends.
+		select {
+		case <-x.done:
+			st.ranHere = true
+			return x.ended, nil
+		case <-ctx.Done():
+		case <-e.alive.Done():
+		}
+	}
+	return StoredRun{}, x.createErr
+}
+
+// launch begins to execute a run that is not yet stored, unless this process
+// is already executing one by that name.
+func (e *Engine) launch(ctx context.Context, st *start) (x *execution, fresh bool) {
+	slot := st.parent == nil
+	e.mu.Lock()
+	if x = e.executing[st.Ref]; x != nil {
+		e.mu.Unlock()
+		if slot {
+			e.freeSlot()
+		}
+		return x, false
+	}
+	x = e.newExecution(StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
+	x.create = &st.NewRun
+	e.executing[st.Ref] = x
+	e.mu.Unlock()
+
+	anchor := e.watch.started(ctx, st.Ref)
+	go x.begin(st, anchor)
+	return x, true
+}
+
+// enqueue stores a run for whichever process is free when it is due.
+func (e *Engine) enqueue(ctx context.Context, st *start) (StoredRun, error) {
+	now := e.now()
+	due := max(now, st.notBefore)
+	var j journal
+	entries, err := j.encode([]event{
+		{Type: eventCommit, At: now, Worker: e.id},
+		st.event(now, e.watch.started(ctx, st.Ref)),
+		{Type: eventRelease, At: now, State: Waiting, Due: due},
+	})
+	if err != nil {
+		return StoredRun{}, err
+	}
+	w := Write{Run: &RunWrite{
+		ID: st.newID(e), Create: &st.NewRun, Entries: entries,
+		Status: &Status{State: Waiting, Due: due.time(), Changed: now.time()},
+	}}
+	var applied Applied
+	if st.tx != nil {
+		applied, err = first(st.tx.Commit(ctx, []Write{w}))
+		e.alarm.expect()
+	} else {
+		applied, err = e.store.commit(ctx, w)
+		e.alarm.set(due.time().Sub(now.time()))
+	}
+	if err = errors.Join(err, applied.Err); err != nil {
+		return StoredRun{}, fmt.Errorf("saga %s: storing %s: %w", st.Saga, st.Key, err)
+	}
+	return StoredRun{}, nil
+}
+
+func (st *start) newID(e *Engine) RunID {
+	id := newRunID(e.clock.now())
+	if st.parent != nil {
+		copy(id[8:], birthmark(st.parent.id, st.Ref))
+	}
+	return id
+}
+
+func (st *start) event(now instant, anchor trace.SpanContext) event {
+	ev := event{
+		Type: eventStart, At: now, Span: spanText(anchor), Labels: st.Labels,
+		Due: st.notBefore, Deadline: st.deadline, payload: st.input,
+	}
+	if st.parent != nil {
+		ev.Ancestors = append(slices.Clone(st.parent.journal.start.Ancestors), st.parent.ref)
+	}
+	return ev
+}

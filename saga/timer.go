@@ -1,0 +1,21 @@
+package saga
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep suspends the run for d from when it first gets here. A sleeping run
+// holds no goroutine and no lease. The timer is a step with the given name.
+func (r *Run) Sleep(name string, d time.Duration) error {
+	_, err := Step[time.Duration, struct{}]{
+		Name: name, Local: true,
+		Do: func(_ context.Context, call *Call, d time.Duration) (struct{}, error) {
+			if left := call.Began.Add(d).Sub(call.Now); left > 0 {
+				return struct{}{}, &Error{Kind: KindPending, Code: "sleeping", After: left}
+			}
+			return struct{}{}, nil
+		},
+	}.Call(r, d)
+	return err
+}

@@ -1,0 +1,176 @@
+package saga
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/internal/codec"
+)
+
+// Handle refers to a run that has been started.
+type Handle[Out any] struct {
+	engine   *Engine
+	ref      Ref
+	start    *start
+	found    StoredRun // as it stood when the handle was made, if known
+	replayed atomic.Bool
+}
+
+// Wait returns the run's result, whichever process executes it. For a run
+// that ends without one, or parks, it returns an *Error that matches
+// ErrRejected, ErrCancelled or ErrParked. If ctx ends first the run goes on.
+func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
+	row, stored := h.found, h.found.State.Finished()
+	if h.start != nil && h.start.ranHere {
+		stored = false
+	}
+	if !row.State.Finished() {
+		if row, err = h.engine.await(ctx, h.ref); err != nil {
+			return out, err
+		}
+		// The transaction that started it may have rolled back, and another won.
+		if h.start != nil {
+			if err := h.start.conflict(&row); err != nil {
+				return out, err
+			}
+		}
+	}
+	end, err := summaryOf(&row)
+	if err != nil {
+		return out, err
+	}
+	if row.State.Finished() && (stored || end.Worker != h.engine.id) {
+		h.replayed.Store(true)
+		h.engine.watch.replayedRun(ctx, &row, end.Span)
+	}
+	if row.State != Completed {
+		return out, end.Err
+	}
+	if out, err = codec.Decode[Out](end.Result); err != nil {
+		return out, fmt.Errorf("saga %s: the stored result of %s does not fit its type: %w", row.Saga, row.Key, err)
+	}
+	return out, nil
+}
+
+// Replayed reports, after Wait, that the run had finished before this handle
+// was made, or was finished by another process.
+func (h *Handle[Out]) Replayed() bool { return h.replayed.Load() }
+
+// waiters are the callers in this process that wait for one run.
+type waiters struct {
+	count int
+	ended chan struct{} // closed when an execution here lets go of the run
+}
+
+// await returns a run once it has finished or parked. It executes the run when
+// that is due, so a program that only waits makes progress without Work.
+func (e *Engine) await(ctx context.Context, ref Ref) (StoredRun, error) {
+	for delay := 2 * time.Millisecond; ; delay = min(delay+delay/2, e.config.Poll) {
+		row, err := e.awaitOnce(ctx, ref, delay)
+		if err != nil || row.State.Finished() || row.State == Parked {
+			return row, err
+		}
+	}
+}
+
+func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (StoredRun, error) {
+	x, w := e.join(ref)
+	defer e.leave(ref, w)
+
+	var timer <-chan time.Time
+	stop := e.alive.Done()
+	if x == nil {
+		row, err := e.store.find(ctx, ref)
+		switch {
+		case err != nil: // the run is durable, and the store will be back
+			delay = e.config.Poll
+		case !row.exists():
+			return row, notFound(ref)
+		case row.State.Finished() || row.State == Parked:
+			return row, nil
+		case e.clock.sync(ctx, e.config.Store) != nil:
+		case row.Due.After(e.clock.now()):
+			delay = min(delay, row.Due.Sub(e.clock.now()))
+		case !row.Due.IsZero() && e.trySlot():
+			if x = e.claimOne(ctx, &row, true); x != nil {
+				return StoredRun{}, nil
+			}
+		}
+		timer, stop = time.After(delay), e.draining.Done()
+	}
+	select {
+	case <-w.ended:
+		if x != nil && ended(x.done) {
+			return x.ended, nil
+		}
+	case <-timer:
+	case <-ctx.Done():
+		return StoredRun{}, ctx.Err()
+	case <-stop:
+		return StoredRun{}, ErrStopped
+	}
+	return StoredRun{}, nil
+}
+
+func (e *Engine) join(ref Ref) (*execution, *waiters) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	w := e.waiters[ref]
+	if w == nil {
+		w = &waiters{ended: make(chan struct{})}
+		e.waiters[ref] = w
+	}
+	w.count++
+	return e.executing[ref], w
+}
+
+func (e *Engine) leave(ref Ref, w *waiters) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if w.count--; w.count == 0 && e.waiters[ref] == w {
+		delete(e.waiters, ref)
+	}
+}
+
+// retire removes an execution that has ended, and tells those who wait.
+func (e *Engine) retire(x *execution) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	close(x.done)
+	if e.executing[x.ref] != x {
+		return // a newer claim took its place
+	}
+	delete(e.executing, x.ref)
+	if w := e.waiters[x.ref]; w != nil {
+		close(w.ended)
+		delete(e.waiters, x.ref)
+	}
+}
+
+func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (StoredRun, error) {
+	ref, err := refOf(ctx, saga, key)
+	if err != nil {
+		return StoredRun{}, err
+	}
+	row, err := e.store.find(ctx, ref)
+	if err == nil && !row.exists() {
+		err = notFound(ref)
+	}
+	return row, err
+}
+
+func notFound(ref Ref) error {
+	return fmt.Errorf("%w: no run of %s has the key %s", ErrNotFound, ref.Saga, ref.Key)
+}
+
+func ended(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
