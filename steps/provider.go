@@ -1,0 +1,202 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Provider delivers documents. It is a plain value, as a saga.Step is: a
+// function that is nil is not offered, and an application can fill one in, such
+// as Find, before it builds its steps. Name, Destination and Send are required.
+//
+// A provider makes one request for each call and never retries. Its errors are
+// outcomes: a *saga.Error, with the reply as its Detail, says that the document
+// was refused (KindRejected), that the attempt did nothing (KindLater), that
+// credentials or routing are wrong (KindParked), or that something like the
+// document exists already (KindDuplicate). Any other error means that it may
+// have arrived. Only a reply that is recognisably the provider's own is a
+// success or a rejection.
+type Provider struct {
+	// Name is kept in the ledger, and is how Report addresses the provider.
+	Name string
+	// Kinds are the documents that Send takes. None means all.
+	Kinds []Kind
+	// MaxBody is the size of the largest body that Send takes, in bytes. The
+	// default, and the most, is 32 MiB.
+	MaxBody int
+
+	// KeyLifetime, Timeout, Retry and Limit are those of the steps that call
+	// Send, Find and Annul: see saga.Step. Give Limit a Name, so that a
+	// requested delay holds back the other sends to the same endpoint too.
+	KeyLifetime time.Duration
+	Timeout     time.Duration
+	Retry       saga.Retry
+	Limit       saga.Limit
+
+	// Check refuses a request that could never be sent, with no I/O. Any error
+	// is a refusal of the document. It is not asked again once an attempt may
+	// have arrived.
+	Check func(Request) error
+
+	// Destination says where Send, or Annul, would take a request. It does no I/O.
+	Destination func(Request) Destination
+
+	// Send makes one attempt to hand the document over.
+	Send func(context.Context, Request) (Receipt, error)
+
+	// Find looks up a document that may have arrived, when it cannot simply be
+	// sent again. It compares what it finds with the request, and returns its
+	// receipt, ErrForeign if it is another document, or saga.ErrNotFound.
+	Find func(context.Context, Request) (Receipt, error)
+
+	// Annul makes one attempt to annul the document that the request refers
+	// to. Without it, a document is annulled by a credit note.
+	Annul func(context.Context, Request) (Receipt, error)
+
+	// Poll asks once for the verdict on a document that the provider holds. The
+	// request is the one that was sent, with ID and without Body. While there
+	// is no verdict it returns the zero Verdict. Its errors never reject the
+	// document: one of KindParked or KindRejected parks, and others are retried.
+	Poll func(context.Context, Request) (Verdict, error)
+	// PollAfter is the wait before the first poll. Later waits grow with the
+	// document's age, up to 120 times that. The default is 5 seconds.
+	PollAfter time.Duration
+	// PollLimit bounds this process's polls.
+	PollLimit saga.Limit
+
+	// Webhook declares that a handler passes the provider's events to Report.
+	// With neither Webhook nor Poll, no verdict is expected.
+	Webhook bool
+	// VerdictWithin is how long a verdict may take before the run that waits
+	// for it parks. The default is 72 hours.
+	VerdictWithin time.Duration
+}
+
+// Kind is the kind of a document. A provider may define more, and should treat
+// the kind as part of a wire key that it derives.
+type Kind string
+
+// The kinds that the steps of this package send.
+const (
+	KindInvoice    Kind = "invoice"
+	KindCreditNote Kind = "credit-note"
+	// KindReceiverMessage answers a supplier's document: a Mensaje Receptor,
+	// or a Peppol invoice response.
+	KindReceiverMessage Kind = "receiver-message"
+	// KindAnnulment is the kind of the request that Provider.Annul gets.
+	KindAnnulment Kind = "annulment"
+)
+
+// Request is a frozen document, as a provider gets it. Only its last four
+// fields differ between attempts. A provider must not change Body or Params.
+type Request struct {
+	Kind   Kind
+	Tenant string
+	// Key is the business key, from which the provider derives its wire key.
+	Key keys.Key
+	// Number is the document's number as it is printed, or empty if it has
+	// none or the provider assigns it.
+	Number string
+	// Clave is the identity that the tax authority knows the document by, if
+	// it has one. A receiver message has none: the supplier's is in Refers.
+	Clave string
+	// Body is the caller's bytes, to be sent untouched.
+	Body []byte
+	// Refers names the document that this one credits, annuls or answers.
+	Refers Reference
+	// Params are the caller's settings for this one document, such as a route
+	// or a query. Each provider documents the names that it takes.
+	Params map[string]string
+	// Reason is why an annulment is asked for.
+	Reason string
+
+	// ID is, for Poll, the provider's id from the receipt, if it gave one.
+	ID string
+	// Attempt counts from 1, across restarts.
+	Attempt int
+	// Unknown reports that an earlier attempt may have arrived.
+	Unknown bool
+	// Now is the time of this attempt, on the store's clock.
+	Now time.Time
+}
+
+// Reference names a document, by whichever of these it has.
+type Reference struct {
+	// Key is its business key, if it was sent through Folio.
+	Key    keys.Key `json:"key,omitzero"`
+	Number string   `json:"number,omitzero"`
+	Clave  string   `json:"clave,omitzero"`
+	// ID is the provider's id for it.
+	ID string `json:"id,omitzero"`
+}
+
+// Destination is where a request goes. It is stored with each attempt, so it
+// holds no secret. While an attempt is unknown, no other goes to a different
+// destination without a look-up.
+type Destination struct {
+	// Endpoint names the provider, its base URL and the party: everything that
+	// decides who holds the document afterwards, and nothing that varies from
+	// one kind of document to another.
+	Endpoint string `json:"endpoint"`
+	// Key is the wire key, by which the provider recognises a repeat.
+	Key string `json:"key"`
+	// Credentials is a configured name for the credentials, or else a one-way
+	// digest of them. Leave it empty if the provider recognises a wire key
+	// whoever sends it.
+	Credentials string `json:"credentials,omitzero"`
+}
+
+// Receipt says that a provider holds a document. A provider fills in what its
+// reply gives; Key and Status, and a Number or Clave that the document was sent
+// with, are filled in for it.
+type Receipt struct {
+	Key keys.Key `json:"key,omitzero"`
+	// Status is Sent, or else the status of Verdict.
+	Status Status `json:"status,omitzero"`
+	// Number and Clave are the document's own, or else those that the provider
+	// assigned.
+	Number string `json:"number,omitzero"`
+	Clave  string `json:"clave,omitzero"`
+	// ID is the provider's id for the document.
+	ID string `json:"id,omitzero"`
+	// Verdict is set once it is known, which it may be from the first reply.
+	Verdict Verdict `json:"verdict,omitzero"`
+	// Reply is the provider's answer, cut to 16 KiB.
+	Reply string `json:"reply,omitzero"`
+
+	// Replayed reports that the provider served its stored answer to an
+	// earlier attempt.
+	Replayed bool `json:"replayed,omitzero"`
+	// AlreadyHeld reports that the provider had the key although no earlier
+	// attempt could have arrived: something else used it, or the database was
+	// restored from a backup.
+	AlreadyHeld bool `json:"already_held,omitzero"`
+	// Late reports that the document was sent after the date that it bears or
+	// its filing deadline. It was not redated.
+	Late bool `json:"late,omitzero"`
+}
+
+// Verdict is the word of the tax authority, or of the network, on a document
+// that the provider took. Its zero value is no verdict yet.
+type Verdict struct {
+	// Status is Accepted or Rejected.
+	Status Status `json:"status,omitzero"`
+	// Code and Reason explain it, in the authority's terms. Reason is cut to 4 KiB.
+	Code   string `json:"code,omitzero"`
+	Reason string `json:"reason,omitzero"`
+	// Answer is the authority's own message, untouched, of up to 1 MiB.
+	Answer []byte `json:"answer,omitzero"`
+	// At is when it was given, if the provider says.
+	At time.Time `json:"at,omitzero"`
+}
+
+// ErrForeign is what Provider.Find returns when another document has the
+// request's number, clave or wire key. It parks the run, and the other document
+// is never adopted, credited or annulled.
+var ErrForeign error = &saga.Error{
+	Kind: saga.KindParked, Code: "foreign_document",
+	Message: "the provider holds another document under this one's identity",
+}

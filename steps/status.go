@@ -1,0 +1,15 @@
+package steps
+
+// Status is where a document stands.
+type Status string
+
+// The statuses of a document.
+const (
+	Pending  Status = "pending"  // it has certainly not arrived, and is still to be sent
+	Unknown  Status = "unknown"  // it may have arrived
+	Sent     Status = "sent"     // the provider holds it, and there is no verdict
+	Accepted Status = "accepted" // the verdict was for it
+	Rejected Status = "rejected" // it was refused at the door, or the verdict was against it
+	Annulled Status = "annulled" // it issued, and was then annulled or credited in full
+	Void     Status = "void"     // it never issued, and was given up for a recorded reason
+)
