@@ -133,7 +133,7 @@ func (x *execution) store(changes []*change) error {
 		x.mu.Unlock()
 		if applied.Woken {
 			x.woken.Store(true)
-			if run.Status == nil {
+			if run.Status == nil && x.listening.Load() {
 				return x.checkCancel()
 			}
 		}
@@ -153,9 +153,16 @@ func (x *execution) failDeferred(i int, err error) error {
 // send commits one write behind the run's fence.
 func (x *execution) send(w Write, events []event) (applied Applied, err error) {
 	e, run := x.engine, w.Run
-	mark := x.journal.stream.Mark()
-	if run.Entries, err = x.journal.encode(events); err != nil {
-		return applied, err
+	if len(events) > 0 {
+		mark := x.journal.stream.Mark()
+		defer func() {
+			if err != nil {
+				x.journal.stream.Rewind(mark)
+			}
+		}()
+		if run.Entries, err = x.journal.encode(events); err != nil {
+			return applied, err
+		}
 	}
 	asked := time.Now()
 	if run.Status == nil {
@@ -189,7 +196,6 @@ func (x *execution) send(w Write, events []event) (applied Applied, err error) {
 		err = applied.Err
 	}
 	if err != nil {
-		x.journal.stream.Rewind(mark)
 		if errors.Is(err, ErrStale) && run.Create == nil {
 			err = errLeaseLost
 		}

@@ -149,5 +149,6 @@ func (r *Run) follow(result *error, f func() error) {
 		r.held = r.x.park(sagaFailure(cause))
 	case !final:
 		r.x.stop(cause)
+		r.x.woken.Store(true) // branches that are already waiting must hear of it
 	}
 }

@@ -50,7 +50,8 @@ type Error struct {
 
 	// Step names the step that the error came from. The engine sets it.
 	Step string `json:"step,omitempty"`
-	// Unknown reports that the step may have happened. The engine sets it.
+	// Unknown reports that the step may have happened. The engine sets it,
+	// and a step may, with KindParked, to park on an unclear reply.
 	Unknown bool `json:"unknown,omitzero"`
 
 	step    int               // the id of Step in its journal

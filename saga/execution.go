@@ -99,20 +99,21 @@ func (x *execution) begin(st *start, anchor trace.SpanContext) {
 }
 
 // resume executes a run that has been claimed.
-func (x *execution) resume() {
+func (x *execution) resume(length int64) {
 	defer x.end(nil)
 	e, j := x.engine, &x.journal
+	x.startHeartbeat() // a backlog of long journals can take more than a lease to load
 	entries, err := persist(x, func(ctx context.Context) ([][]byte, error) { return e.store.journal(ctx, x.id, 0) })
 	if err != nil {
 		return
 	}
 	key, err := keys.Parse(x.ref.Key)
-	if err == nil && int64(len(entries)) != x.length {
-		if int64(len(entries)) > x.length {
+	if err == nil && int64(len(entries)) != length {
+		if int64(len(entries)) > length {
 			x.halt(errLeaseLost)
 			return
 		}
-		err = fmt.Errorf("%d of its %d entries are left", len(entries), x.length)
+		err = fmt.Errorf("%d of its %d entries are left", len(entries), length)
 	}
 	if err == nil {
 		err = j.load(entries, x.ref.Key, nil)
@@ -141,7 +142,6 @@ func (x *execution) resume() {
 	x.observe(anchor, reason)
 	crashes := x.epoch - 1 - j.progress
 	x.later(&change{events: []event{{Type: eventResume, At: e.now(), Why: reason, Span: spanText(x.span.SpanContext())}}})
-	x.startHeartbeat()
 	x.listening.Store(true)
 	if x.checkCancel() != nil {
 		return

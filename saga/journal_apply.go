@@ -83,7 +83,9 @@ func (s *step) failed(ev *event) {
 	} else {
 		s.doubt = 0
 	}
-	s.flying, s.settlement = nil, nil
+	if s.flying = nil; ev.Err.Code != codeCrash {
+		s.settlement = nil
+	}
 	s.err, s.due, s.watches = ev.Err, ev.Due, ev.Watches
 	s.blocked = ev.Err.Kind == KindParked
 	if s.rejected = ev.Err.Kind == KindRejected && !ev.Err.Unknown; s.rejected {
@@ -106,7 +108,7 @@ func (j *journal) revive(action *event) {
 			blamed := culprit != nil && culprit.step == s.id && j.released.State == Parked
 			s.rejected = !blamed && (!reopen || s.err.Code != codeAbandoned)
 		}
-		if !s.finished() {
+		if !s.finished() && (action.Type != eventSettle || action.Step == s.id || s.err != nil && s.err.Kind == KindRejected) {
 			s.blocked, s.absent, s.due, s.failures, s.misses = false, false, 0, 0, 0
 			if s.answer != nil && s.answer.Kind == KindRejected {
 				s.answer = nil

@@ -28,15 +28,7 @@ func (x *execution) leaseAge() time.Duration {
 func (x *execution) startHeartbeat() {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.heartbeat = time.AfterFunc(max(0, x.renewAfter()-x.heartbeatHead()), x.beat)
-}
-
-// heartbeatHead is how much of the lease went by before the execution began.
-func (x *execution) heartbeatHead() time.Duration {
-	if x.leasedAt.Load() == nil {
-		return 0
-	}
-	return x.leaseAge()
+	x.heartbeat = time.AfterFunc(x.renewAfter(), x.beat)
 }
 
 // beat renews the lease and stores what is deferred. It parks a run whose step

@@ -69,8 +69,9 @@ type activation struct {
 	x    *execution
 	step *step
 
-	leave  func(held time.Duration) // gives back its place under the step's limit
-	looked bool                     // the records that it waits on have been checked
+	leave   func(held time.Duration) // gives back its place under the step's limit
+	looked  bool                     // the records that it waits on have been checked
+	changed bool                     // and one of them has changed
 }
 
 // perform replays a step, or works on it until it has an outcome or must wait.
@@ -212,14 +213,14 @@ func (a *activation) barred(now instant, destination string, cancelled bool) (ba
 
 // roused reports whether a wait is over before its time.
 func (a *activation) roused(stopping bool) bool {
-	if a.looked {
-		return false
-	}
-	a.looked = true
-	if stopping && a.child && a.step.err.Code != codeChildStopping {
+	s := a.step
+	if stopping && a.child && s.err.Code == codeChildWaiting {
 		return true
 	}
-	return len(a.step.watches) > 0 && a.x.watchedChanged(a.step)
+	if !a.looked {
+		a.looked, a.changed = true, len(s.watches) > 0 && a.x.watchedChanged(s)
+	}
+	return a.changed
 }
 
 // settle acts on an operator's word.

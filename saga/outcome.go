@@ -91,7 +91,7 @@ func (a *activation) record(cause *Error, tell bool) *Error {
 		}
 		return x.watch(tx, s, watched)
 	}})
-	a.looked = true
+	a.looked, a.changed = true, false
 	return cause
 }
 
@@ -104,7 +104,7 @@ func (a *activation) doubts(cause *Error, now instant) bool {
 		return false
 	case attempted && (cause.Kind == KindUnknown || cause.Kind == KindDuplicate):
 		return true
-	case attempted && cause.Kind == KindParked && cause.Code == codeBadValue && cause.Unknown:
+	case attempted && cause.Kind == KindParked && cause.Unknown:
 		return true
 	case attempted && a.repeatable() && cause.Code != codeNotSent:
 		return false

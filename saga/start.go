@@ -140,7 +140,7 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 	case <-e.alive.Done():
 		return StoredRun{}, ErrStopped
 	}
-	if !fresh {
+	if !fresh || errors.Is(x.createErr, errSuperseded) {
 		return StoredRun{}, ErrStale
 	}
 	if st.attended && x.createErr == nil {

@@ -109,7 +109,7 @@ func (e *Engine) claim(ctx context.Context, claim Claim, slot bool) (Claimed, []
 			previous.halt(errSuperseded)
 		}
 		executions[i] = x
-		go x.resume()
+		go x.resume(row.Length)
 	}
 	return claimed, executions, nil
 }
