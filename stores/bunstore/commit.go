@@ -1,0 +1,93 @@
+package bunstore
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+// maxTransaction bounds the payload that several writes put in one transaction,
+// and so the memory that it takes at both ends.
+const maxTransaction = 16 << 20
+
+// Commit implements saga.Store.
+func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+	applied := make([]saga.Applied, len(writes))
+	var batch []item
+	size := 0
+	for i := range writes {
+		w := &writes[i]
+		if applied[i].Err = rules.Check(w); applied[i].Err != nil {
+			continue
+		}
+		if size += payload(w); size > maxTransaction {
+			if err := s.commit(ctx, batch); err != nil {
+				return nil, err
+			}
+			batch, size = nil, payload(w)
+		}
+		batch = append(batch, item{w, &applied[i]})
+	}
+	if err := s.commit(ctx, batch); err != nil {
+		return nil, err
+	}
+	if s.guest != nil && slices.ContainsFunc(applied, func(a saga.Applied) bool { return a.Err != nil }) {
+		s.guest.behind.Store(true)
+	}
+	return applied, nil
+}
+
+// item is a write and the place for its outcome.
+type item struct {
+	*saga.Write
+	applied *saga.Applied
+}
+
+// commit first writes without reading, on the guess that every row is as the
+// batch expects, which nearly always holds. Each change is guarded by what it
+// assumed, so a wrong guess changes nothing, and the rows are then read under
+// locks to learn which writes to refuse.
+func (s *Store) commit(ctx context.Context, batch []item) error {
+	if len(batch) == 0 {
+		return nil
+	}
+	p := newPlan()
+	err := errMissed
+	if p.guess(batch, &s.counters) {
+		err = s.transact(ctx, writeOnly, p.write)
+	}
+	if errors.Is(err, errMissed) {
+		err = s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) error {
+			p = newPlan()
+			if err := p.load(ctx, tx, batch); err != nil {
+				return err
+			}
+			for _, it := range batch {
+				p.apply(it)
+			}
+			return p.write(ctx, tx)
+		})
+	}
+	if err == nil {
+		s.counters.remember(p.state.Counters)
+	}
+	return err
+}
+
+func payload(w *saga.Write) (size int) {
+	for _, record := range w.Records {
+		size += len(record.Value)
+	}
+	if w.Run != nil {
+		for _, entry := range w.Run.Entries {
+			size += len(entry)
+		}
+		if w.Run.Status != nil {
+			size += len(w.Run.Status.Summary)
+		}
+	}
+	return size
+}

@@ -1,0 +1,74 @@
+package bunstore
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+// guess plans a batch against the rows that would let all of it apply. It
+// reports false if it cannot tell what those are, or if some assumption would
+// go unguarded: that of a refusal, or of a write that may change nothing.
+func (p *plan) guess(batch []item, counters *counterMemo) bool {
+	p.now, p.guessed = time.UnixMicro(0), true
+	for _, it := range batch {
+		if len(it.Wake)+len(it.Seeds) > 0 {
+			return false
+		}
+		if w := it.Run; w != nil && w.Create == nil {
+			if len(w.Entries) == 0 {
+				return false
+			}
+			if p.state.Runs[w.ID] == nil {
+				run := rules.Run{StoredRun: saga.StoredRun{ID: w.ID, Epoch: w.Epoch, Length: w.Length}}
+				run.State = saga.Running
+				p.foundRun(run)
+			}
+		}
+		for _, record := range it.Records {
+			if _, seen := p.state.Versions[record.Key]; !seen {
+				p.foundRecord(record.Key, record.Version)
+			}
+		}
+		for _, number := range it.Numbers {
+			if _, seen := p.state.Counters[number.Sequence]; !seen {
+				last := counters.recall(number.Sequence)
+				if last == 0 {
+					return false
+				}
+				p.foundCounter(number.Sequence, last)
+			}
+		}
+		if p.apply(it); it.applied.Err != nil {
+			return false
+		}
+	}
+	return true
+}
+
+// counterMemo holds where sequences stood when this process last saw them. It
+// only feeds guesses, so it may be wrong or forget.
+type counterMemo struct {
+	mu   sync.Mutex
+	last map[string]int64
+}
+
+const maxRemembered = 10_000
+
+func (m *counterMemo) recall(sequence string) int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.last[sequence]
+}
+
+func (m *counterMemo) remember(counters map[string]int64) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.last == nil || len(m.last) > maxRemembered {
+		m.last = map[string]int64{}
+	}
+	maps.Copy(m.last, counters)
+}

@@ -1,0 +1,163 @@
+package bunstore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+)
+
+// mysql serves MariaDB too. Text is stored as bytes and sent in hexadecimal, so
+// no collation, character set or SQL mode can change or confuse it.
+type mysql struct{}
+
+const (
+	mysqlClock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
+	innoDB     = " ENGINE = InnoDB ROW_FORMAT = DYNAMIC"
+
+	// A statement takes no more rows once it is this long. The largest row, 5
+	// MiB in hexadecimal, then still leaves it under minPacket.
+	maxStatement = 1 << 20
+	minPacket    = 12 << 20
+)
+
+var mysqlSyntax = syntax{
+	types: []string{
+		"{id}", "BINARY(16)", "{keybytes}", "VARBINARY(2000)", "{digest}", "VARBINARY(32)", "{bytes}", "MEDIUMBLOB",
+		"{name}", "VARBINARY(128)", "{key}", "VARBINARY(1200)", "{int}", "BIGINT",
+		"{busy}", innoDB, "{wide}", innoDB, "{narrow}", innoDB,
+	},
+	inlineIndexes: true,
+	hasTable:      "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
+	lock:          " FOR UPDATE",
+	lockFree:      " FOR UPDATE SKIP LOCKED",
+	latest:        " LOCK IN SHARE MODE",
+}
+
+func (mysql) syntax() *syntax { return &mysqlSyntax }
+
+func (mysql) inspect(ctx context.Context, s *Store) error {
+	settings, err := readSettings(ctx, s, "SHOW VARIABLES")
+	if err != nil {
+		return err
+	}
+	if packet, _ := strconv.Atoi(settings["max_allowed_packet"]); packet < minPacket {
+		return fmt.Errorf("the server has max_allowed_packet = %d, too small for the largest result: set it to 16M or more", packet)
+	}
+	isolated := []string{"REPEATABLE-READ", "READ-COMMITTED", "SERIALIZABLE"}
+	const dirty = "a result could be read before it is committed"
+	requirements := []requirement{
+		{name: "innodb_flush_log_at_trx_commit", safe: []string{"1", "3"}, storage: true, risk: powerCut},
+		{name: "autocommit", safe: []string{"ON"}, risk: "reads would go stale"},
+		{name: "unique_checks", safe: []string{"ON"}, risk: "a key could be stored twice"},
+		{name: "transaction_isolation", safe: isolated, risk: dirty},
+		{name: "tx_isolation", safe: isolated, risk: dirty},
+	}
+	if settings["log_bin"] == "ON" {
+		// Recovery rolls back what did not reach the binary log.
+		requirements = append(requirements, requirement{name: "sync_binlog", safe: []string{"1"}, storage: true, risk: powerCut})
+	}
+	return s.require(settings, requirements...)
+}
+
+func (mysql) open(ctx context.Context, s *Store) error {
+	return s.requireSafeTables(ctx,
+		"SELECT table_name FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name IN (%s) AND engine <> 'InnoDB'",
+		"does not use InnoDB")
+}
+
+func (mysql) close() error { return nil }
+
+func (mysql) now(ctx context.Context, s *Store) (time.Time, error) {
+	return serverNow(ctx, s, mysqlClock)
+}
+
+func (mysql) rows(ctx context.Context, s *Store, statement string, args []any) (*sql.Rows, error) {
+	return s.conn().QueryContext(ctx, s.db.QueryGen().FormatQuery(statement, binary(args)...))
+}
+
+func binary(args []any) []any {
+	args = slices.Clone(args)
+	for i, arg := range args {
+		if text, ok := arg.(string); ok {
+			args[i] = []byte(text)
+		}
+	}
+	return args
+}
+
+func (mysql) transact(ctx context.Context, s *Store, kind work, f transaction) error {
+	if kind == writeOnly {
+		return s.begin(ctx, s.db.DB, nil, f)
+	}
+	// The default level would read a snapshot from before the locks were got,
+	// and lock the gaps where new runs go.
+	return s.begin(ctx, s.db.DB, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, f)
+}
+
+func (mysql) visit(ctx context.Context, s *Store, f transaction) error { return s.savepoint(ctx, f) }
+
+func (mysql) enter(context.Context, *Store) error { return nil }
+
+// mysqlWrite is a statement for many rows: head, each row, tail.
+type mysqlWrite struct{ head, row, between, tail string }
+
+var mysqlWrites = sync.OnceValue(func() (writes [len(statements)]mysqlWrite) {
+	for i, st := range statements {
+		if st.isInsert() {
+			st = st.spell(mysqlClock, func(position int) string { return "?" + strconv.Itoa(position) })
+			writes[i] = mysqlWrite{head: "INSERT INTO " + st.table + " (" + st.columns + ") VALUES ", row: "(" + st.values + ")", between: ", "}
+			continue
+		}
+		columns := strings.Fields(st.params)
+		for position := range columns {
+			columns[position] = "? c" + strconv.Itoa(position)
+		}
+		st = st.spell(mysqlClock, func(position int) string { return "c" + strconv.Itoa(position) })
+		writes[i] = mysqlWrite{
+			head: "UPDATE (", row: "SELECT " + strings.Join(columns, ", "), between: " UNION ALL ",
+			tail: ") w STRAIGHT_JOIN " + st.table + " FORCE INDEX (PRIMARY) ON " + st.guard + " SET " + st.set,
+		}
+	}
+	return writes
+})
+
+// write can count changed rows as matched ones, since a plan leaves out the
+// rows that stay the same.
+func (mysql) write(ctx context.Context, s *Store, c *changes) error {
+	var text []byte
+	for i, rows := range c {
+		w := mysqlWrites()[i]
+		for len(rows) > 0 {
+			text = append(text[:0], s.named(w.head)...)
+			n := 0
+			for ; n < min(len(rows), maxList) && len(text) < maxStatement; n++ {
+				if n > 0 {
+					text = append(text, w.between...)
+				}
+				text = s.db.QueryGen().AppendQuery(text, w.row, binary(rows[n])...)
+			}
+			result, err := s.tx.ExecContext(ctx, string(text)+s.named(w.tail))
+			if err != nil && strings.Contains(err.Error(), "Error 1062") { // a duplicate key
+				return errMissed
+			}
+			if err := affected(result, err, n); err != nil {
+				return err
+			}
+			rows = rows[n:]
+		}
+	}
+	return nil
+}
+
+// transient knows a deadlock, a wait for a lock that timed out, and MariaDB's
+// row that changed since the snapshot.
+func (mysql) transient(err error) bool {
+	return slices.ContainsFunc([]string{"Error 1213", "Error 1205", "Error 1020"}, func(code string) bool {
+		return strings.Contains(err.Error(), code)
+	})
+}

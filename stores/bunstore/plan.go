@@ -1,0 +1,145 @@
+package bunstore
+
+import (
+	"bytes"
+	"context"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+// plan applies writes to a copy of the rows that they name, and turns the
+// difference into changes. So each row is written once, however many writes
+// touch it.
+type plan struct {
+	state *rules.State
+	now   time.Time
+	// guessed is set if nothing was read. Then now is zero microseconds, and
+	// the database adds its clock to each lease.
+	guessed bool
+
+	// What the rows held before.
+	runs     map[saga.RunID]*runChange
+	versions map[string]int64
+	counters map[string]int64
+
+	values  map[string][]byte // of the records that changed
+	inserts changes           // of the rows that never change
+}
+
+type runChange struct {
+	was                      rules.Run
+	created, settled, leased bool
+}
+
+func newPlan() *plan {
+	return &plan{
+		state:    rules.NewState(),
+		runs:     map[saga.RunID]*runChange{},
+		versions: map[string]int64{},
+		counters: map[string]int64{},
+		values:   map[string][]byte{},
+	}
+}
+
+func (p *plan) foundRun(run rules.Run) {
+	p.runs[run.ID], p.state.Runs[run.ID] = &runChange{was: run}, &run
+}
+
+func (p *plan) foundRecord(key string, version int64) {
+	p.versions[key], p.state.Versions[key] = version, version
+}
+
+func (p *plan) foundCounter(sequence string, last int64) {
+	p.counters[sequence], p.state.Counters[sequence] = last, last
+}
+
+func (p *plan) apply(it item) {
+	var taken []saga.Number
+	if *it.applied, taken = p.state.Apply(it.Write, p.now); it.applied.Err != nil {
+		return
+	}
+	for _, number := range taken {
+		p.inserts.add(addNumber, number.Sequence, number.Key, number.Value)
+	}
+	for _, record := range it.Records {
+		p.values[record.Key] = blob(record.Value)
+	}
+	w := it.Run
+	if w == nil {
+		return
+	}
+	if w.Create != nil {
+		p.runs[w.ID] = &runChange{created: true}
+		for _, label := range w.Create.Labels {
+			p.inserts.add(addLabel, w.Create.Tenant, label, w.ID[:])
+		}
+	}
+	for i, entry := range w.Entries {
+		p.inserts.add(addEntry, w.ID[:], w.Length+int64(i), blob(entry))
+	}
+	switch change := p.runs[w.ID]; {
+	case w.Status != nil:
+		change.settled, change.leased = true, false
+	case w.Lease != 0:
+		change.leased = p.guessed
+	}
+}
+
+// write sorts each table's rows by key, so that transactions lock them in the
+// same order.
+func (p *plan) write(ctx context.Context, tx *Store) error {
+	c := p.inserts
+	for _, sequence := range slices.Sorted(maps.Keys(p.state.Counters)) {
+		switch was, last := p.counters[sequence], p.state.Counters[sequence]; was {
+		case last:
+		case 0:
+			c.add(addCounter, sequence, last)
+		default:
+			c.add(moveCounter, sequence, was, last)
+		}
+	}
+	for _, id := range slices.SortedFunc(maps.Keys(p.runs), func(a, b saga.RunID) int { return bytes.Compare(a[:], b[:]) }) {
+		c.addRun(p.runs[id], p.state.Runs[id])
+	}
+	for _, key := range slices.Sorted(maps.Keys(p.values)) {
+		if was, version := p.versions[key], p.state.Versions[key]; was == 0 {
+			c.add(addRecord, []byte(key), version, p.values[key])
+		} else {
+			c.add(setRecord, []byte(key), was, version, p.values[key])
+		}
+	}
+	if !slices.ContainsFunc(c[:], func(rows [][]any) bool { return len(rows) > 0 }) {
+		return nil
+	}
+	return tx.dialect.write(ctx, tx, &c)
+}
+
+// addRun picks the narrowest statement, so that a plain append touches no index.
+func (c *changes) addRun(change *runChange, run *rules.Run) {
+	was := &change.was
+	move := func(row ...any) []any {
+		return append(row, run.Epoch, flag(run.Woken), string(run.State), micros(run.Due), flag(change.leased), flag(run.State.Finished()))
+	}
+	status := func(row []any) []any {
+		return append(row, micros(run.Changed), micros(run.Unknown), micros(run.Expires), blob(run.Summary))
+	}
+	if change.created {
+		c.add(addRun, status(move(run.ID[:], []byte(refKey(run.Ref)), run.Tenant, run.Saga, run.Key, blob(run.Fingerprint), run.Length))...)
+		return
+	}
+	fence := []any{run.ID[:], was.Epoch, was.Length, flag(was.Woken), string(was.State), run.Length}
+	grown := run.Length != was.Length
+	moved := run.Epoch != was.Epoch || run.Woken != was.Woken || run.State != was.State || !run.Due.Equal(was.Due)
+	switch {
+	case change.settled:
+		c.add(settleRun, status(move(fence...))...)
+	case moved, grown && run.State.Finished(): // which makes it prunable again
+		c.add(moveRun, move(fence...)...)
+	case grown:
+		c.add(growRun, fence...)
+	}
+}

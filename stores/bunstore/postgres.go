@@ -1,0 +1,90 @@
+package bunstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"time"
+)
+
+// postgres keeps nothing in the session, so it works behind a pooler that gives
+// each transaction another connection.
+type postgres struct{}
+
+const postgresClock = "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint"
+
+var postgresSyntax = syntax{
+	types: []string{
+		"{id}", "bytea", "{keybytes}", "bytea", "{digest}", "bytea", "{bytes}", "bytea",
+		"{name}", `text COLLATE "C"`, "{key}", `text COLLATE "C"`, "{int}", "bigint",
+		// Runs that start together share a page and change together. With room
+		// for a second version of each, no append needs a new index entry.
+		"{busy}", " WITH (fillfactor = 50)", "{wide}", "", "{narrow}", "",
+	},
+	routines:   func() []string { return []string{postgresFunction()} },
+	hasTable:   "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
+	lockSchema: "SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.folio_schema'))",
+	lock:       " FOR UPDATE",
+	lockFree:   " FOR UPDATE SKIP LOCKED",
+}
+
+func (postgres) syntax() *syntax { return &postgresSyntax }
+
+// inspect lets synchronous_commit be, since each write turns it on.
+func (postgres) inspect(ctx context.Context, s *Store) error {
+	settings, err := readSettings(ctx, s, "SELECT name, setting FROM pg_settings")
+	if err != nil {
+		return err
+	}
+	const altered = "some keys would not be stored as they are"
+	return s.require(settings,
+		requirement{name: "fsync", safe: []string{"on"}, storage: true, risk: powerCut},
+		requirement{name: "full_page_writes", safe: []string{"on"}, storage: true, risk: powerCut},
+		requirement{name: "server_encoding", safe: []string{"UTF8"}, risk: altered},
+		requirement{name: "client_encoding", safe: []string{"UTF8"}, risk: altered},
+		requirement{name: "standard_conforming_strings", safe: []string{"on"}, risk: altered},
+	)
+}
+
+func (postgres) open(ctx context.Context, s *Store) error {
+	return s.requireSafeTables(ctx,
+		"SELECT relname FROM pg_class WHERE relname IN (%s) AND pg_table_is_visible(oid) AND relpersistence <> 'p'", "is unlogged")
+}
+
+func (postgres) close() error { return nil }
+
+func (postgres) now(ctx context.Context, s *Store) (time.Time, error) {
+	return serverNow(ctx, s, postgresClock)
+}
+
+// rows puts the values in the text. A driver that prepared the statement could
+// otherwise keep a plan that was made while the table was empty.
+func (postgres) rows(ctx context.Context, s *Store, statement string, args []any) (*sql.Rows, error) {
+	return s.conn().QueryContext(ctx, s.db.QueryGen().FormatQuery(statement, args...))
+}
+
+func (postgres) transact(ctx context.Context, s *Store, kind work, f transaction) error {
+	if kind == writeOnly {
+		return f(ctx, s)
+	}
+	// The timeout frees the locks of a process that froze or lost its network.
+	return s.begin(ctx, s.db.DB, nil, f,
+		"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'")
+}
+
+// visit needs no savepoint: the function takes back its own work.
+func (postgres) visit(ctx context.Context, s *Store, f transaction) error { return f(ctx, s) }
+
+func (postgres) enter(context.Context, *Store) error { return nil }
+
+func (postgres) transient(err error) bool {
+	var code string
+	var pgx interface{ SQLState() string }
+	var pgdriver interface{ Field(byte) string }
+	if errors.As(err, &pgx) {
+		code = pgx.SQLState()
+	} else if errors.As(err, &pgdriver) {
+		code = pgdriver.Field('C')
+	}
+	return code == "40001" || code == "40P01" // a serialization failure, a deadlock
+}

@@ -1,0 +1,126 @@
+package bunstore
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+// On PostgreSQL all changes go to one function, in one round trip. A function
+// keeps its plans under every driver and pooler, and its settings keep those
+// plans on the primary keys even if they are made while the tables are empty.
+//
+// Its first argument is every string and byte slice, end to end. Then comes an
+// array for each statement, of its rows' values in turn: an integer as itself,
+// and anything else as its start and length in the first argument.
+const postgresFunctionText = `CREATE FUNCTION folio_write(payload bytea%s) RETURNS boolean
+LANGUAGE plpgsql
+SET plan_cache_mode = force_generic_plan SET jit = off
+SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
+AS $$
+DECLARE
+	clock bigint := %s;
+	written bigint;
+BEGIN
+	IF current_setting('synchronous_commit') = 'off' THEN
+		PERFORM set_config('synchronous_commit', 'on', true);
+	END IF;
+%s	RETURN true;
+EXCEPTION WHEN unique_violation OR no_data_found THEN
+	RETURN false;
+END
+$$`
+
+func postgresFunction() string {
+	var arguments, body strings.Builder
+	for i, st := range statements {
+		array := "p" + strconv.Itoa(i)
+		values, width := postgresValues(array, strings.Fields(st.params))
+		rows := fmt.Sprintf("generate_series(0, cardinality(%s) - 1, %d) i", array, width)
+		st = st.spell("clock", func(position int) string { return values[position] })
+
+		fmt.Fprintf(&arguments, ", %s bigint[]", array)
+		fmt.Fprintf(&body, "\tIF %s IS NOT NULL THEN\n", array)
+		if st.isInsert() {
+			fmt.Fprintf(&body, "\t\tINSERT INTO %s (%s)\n\t\tSELECT %s\n\t\tFROM %s;\n", st.table, st.columns, st.values, rows)
+		} else {
+			fmt.Fprintf(&body, "\t\tUPDATE %s SET %s\n\t\tFROM %s\n\t\tWHERE %s = ANY (ARRAY(SELECT %s FROM %[3]s))\n\t\tAND %[6]s;\n",
+				st.table, st.set, rows, st.key, values[0], st.guard)
+			fmt.Fprintf(&body, "\t\tGET DIAGNOSTICS written = ROW_COUNT;\n\t\tIF written * %d <> cardinality(%s) THEN RAISE no_data_found; END IF;\n", width, array)
+		}
+		body.WriteString("\tEND IF;\n")
+	}
+	return fmt.Sprintf(postgresFunctionText, &arguments, postgresClock, &body)
+}
+
+// postgresValues returns the expression for each param of the row that follows
+// element i, and how many elements a row takes.
+func postgresValues(array string, params []string) (values []string, width int) {
+	next := func() string {
+		width++
+		return fmt.Sprintf("%s[i+%d]", array, width)
+	}
+	for _, param := range params {
+		value, text := next(), slices.Contains(textParams, param)
+		if text || slices.Contains(bytesParams, param) {
+			value = fmt.Sprintf("substr(payload, %s::int, %s::int)", value, next())
+		}
+		if text {
+			value = fmt.Sprintf("convert_from(%s, 'UTF8')", value)
+		}
+		values = append(values, value)
+	}
+	return values, width
+}
+
+var postgresCall = sync.OnceValue(func() string {
+	call := "SELECT folio_write($1"
+	for i := range statements {
+		call += ", $" + strconv.Itoa(i+2)
+	}
+	return call + ")"
+})
+
+func (postgres) write(ctx context.Context, s *Store, c *changes) error {
+	args := make([]any, 1+len(c))
+	payload, array := make([]byte, 0, 4096), []byte(nil)
+	number := func(n int64) { array = append(strconv.AppendInt(array, n, 10), ',') }
+	for i, rows := range c {
+		if len(rows) == 0 {
+			continue
+		}
+		array = append(array[:0], '{')
+		for _, row := range rows {
+			for _, value := range row {
+				start := len(payload)
+				switch value := value.(type) {
+				case int64:
+					number(value)
+					continue
+				case string:
+					payload = append(payload, value...)
+				case []byte:
+					payload = append(payload, value...)
+				}
+				number(int64(start + 1))
+				number(int64(len(payload) - start))
+			}
+		}
+		array[len(array)-1] = '}'
+		args[1+i] = string(array)
+	}
+	args[0] = payload
+
+	// Scan reads to the end of the reply, which is where a commit can fail.
+	var done bool
+	if err := s.conn().QueryRowContext(ctx, s.named(postgresCall()), args...).Scan(&done); err != nil {
+		return err
+	}
+	if !done {
+		return errMissed
+	}
+	return nil
+}

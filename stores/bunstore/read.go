@@ -1,0 +1,122 @@
+package bunstore
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/internal/rules"
+)
+
+const (
+	runColumns = "r.id, r.tenant, r.saga, r.business_key, r.fingerprint, r.state, r.due, r.changed_at" +
+		", r.unknown_since, r.expires, r.summary, r.epoch, r.entries, r.woken"
+	selectRuns    = "SELECT " + runColumns + " FROM folio_runs r"
+	selectRecords = "SELECT name, data, version FROM folio_records"
+)
+
+// Find implements saga.Store.
+func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
+	keys := make([]string, len(refs))
+	for i, ref := range refs {
+		keys[i] = refKey(ref)
+	}
+	runs, err := among(ctx, s, scanRun, selectRuns+" WHERE ref IN (%s)"+s.latest(), asBytes(keys))
+	if err != nil {
+		return nil, err
+	}
+	byRef := make(map[saga.Ref]*rules.Run, len(runs))
+	for i := range runs {
+		byRef[runs[i].Ref] = &runs[i]
+	}
+	found := make([]saga.StoredRun, len(refs))
+	for i, ref := range refs {
+		if run := byRef[ref]; run != nil {
+			found[i] = run.StoredRun
+		}
+	}
+	return found, nil
+}
+
+// Journal implements saga.Store.
+func (s *Store) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
+	return query(ctx, s, scanOne[[]byte], "SELECT entry FROM folio_journal WHERE run_id = ? AND seq >= ? ORDER BY seq", id[:], skip)
+}
+
+// Records implements saga.Store.
+func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+	records, err := among(ctx, s, scanRecord, selectRecords+" WHERE name IN (%s)"+s.latest(), asBytes(keys))
+	if err != nil {
+		return nil, err
+	}
+	byKey := make(map[string]saga.Record, len(records))
+	for _, record := range records {
+		byKey[record.Key] = record
+	}
+	found := make([]saga.Record, len(keys))
+	for i, key := range keys {
+		found[i] = byKey[key]
+		found[i].Key = key
+	}
+	return found, nil
+}
+
+// Scan implements saga.Store.
+func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+	return query(ctx, s, scanRecord, selectRecords+" WHERE name >= ? AND name < ? ORDER BY name LIMIT ?", []byte(from), []byte(to), max(limit, 0))
+}
+
+// Numbers implements saga.Store.
+func (s *Store) Numbers(ctx context.Context, q saga.NumberQuery) (numbers []saga.Number, last int64, err error) {
+	if last, err = one(ctx, s, scanOne[int64], "SELECT counter FROM folio_counters WHERE series = ?", q.Sequence); err != nil {
+		return nil, 0, err
+	}
+	scan := func(rows *sql.Rows) (n saga.Number, err error) {
+		n.Sequence = q.Sequence
+		err = rows.Scan(&n.Key, &n.Value)
+		return n, err
+	}
+	const from = "SELECT business_key, number FROM folio_numbers"
+	switch {
+	case q.Key != "":
+		numbers, err = query(ctx, s, scan, from+" WHERE series = ? AND business_key = ?", q.Sequence, q.Key)
+	case q.Limit > 0:
+		numbers, err = query(ctx, s, scan, from+" /*! FORCE INDEX (PRIMARY) */ WHERE series = ? AND number > ? ORDER BY number LIMIT ?", q.Sequence, q.After, q.Limit)
+	}
+	return numbers, last, err
+}
+
+func scanRun(rows *sql.Rows) (r rules.Run, err error) {
+	err = rows.Scan((*runID)(&r.ID), &r.Tenant, &r.Saga, &r.Key, &r.Fingerprint, (*string)(&r.State), (*instant)(&r.Due),
+		(*instant)(&r.Changed), (*instant)(&r.Unknown), (*instant)(&r.Expires), &r.Summary, &r.Epoch, &r.Length, &r.Woken)
+	if len(r.Summary) == 0 {
+		r.Summary = nil // drivers differ
+	}
+	return r, err
+}
+
+func stored(runs []rules.Run) []saga.StoredRun {
+	plain := make([]saga.StoredRun, len(runs))
+	for i := range runs {
+		plain[i] = runs[i].StoredRun
+	}
+	return plain
+}
+
+func scanRecord(rows *sql.Rows) (r saga.Record, err error) {
+	err = rows.Scan(&r.Key, &r.Value, &r.Version)
+	return r, err
+}
+
+// runID scans a saga.RunID.
+type runID saga.RunID
+
+func (id *runID) Scan(value any) error {
+	b, ok := value.([]byte)
+	if !ok || len(b) != len(id) {
+		return fmt.Errorf("bunstore: %v is not a run's ID", value)
+	}
+	*id = runID(b)
+	return nil
+}

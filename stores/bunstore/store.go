@@ -1,0 +1,87 @@
+// Package bunstore keeps sagas in PostgreSQL, MySQL, MariaDB or SQLite, in
+// prefixed tables that can share the application's database.
+//
+// [New] takes the application's own *bun.DB, with any usual driver and pool
+// size. Packages sqlite, postgres and mysql open one with a driver and safe
+// settings instead.
+//
+// The store's statements bypass Bun's query hooks, because they carry documents
+// that must not reach a log or a trace.
+package bunstore
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/uptrace/bun"
+
+	"github.com/folio/folio/saga"
+)
+
+// Store is a saga.Store in a SQL database. Any number of processes may share
+// its tables.
+type Store struct {
+	*database
+
+	// tx is set in the copy of a Store that works inside one transaction.
+	tx *sql.Tx
+	// guest is set as well if that transaction is the application's.
+	guest *guest
+}
+
+// database is what all copies of a Store share.
+type database struct {
+	settings
+	db       *bun.DB
+	dialect  dialect
+	counters counterMemo
+}
+
+var _ saga.Store = (*Store)(nil)
+
+// New returns a store in db. It creates the tables if they are missing, and
+// refuses a database whose settings could lose committed data or whose schema
+// is newer than this code. A SQLite file is switched to write-ahead logging.
+func New(ctx context.Context, db *bun.DB, options ...Option) (*Store, error) {
+	if db == nil {
+		return nil, errors.New("bunstore: the database is nil")
+	}
+	d, err := newDatabase(db.Dialect().Name(), options)
+	if err != nil {
+		return nil, err
+	}
+	d.db = db
+	s := &Store{database: d}
+	for _, stage := range []func(context.Context, *Store) error{d.dialect.inspect, migrate, d.dialect.open} {
+		if err := stage(ctx, s); err != nil {
+			return nil, errors.Join(fmt.Errorf("bunstore: %w", err), d.dialect.close())
+		}
+	}
+	return s, nil
+}
+
+// DB returns the database, for the application's own tables and transactions.
+func (s *Store) DB() *bun.DB { return s.db }
+
+// Close releases the store's prepared statements. It closes the database only
+// if an Open function opened it, or with [OwnDB].
+func (s *Store) Close() error {
+	err := s.dialect.close()
+	if s.ownsDB {
+		err = errors.Join(err, s.db.Close())
+	}
+	return err
+}
+
+// Now implements saga.Store.
+func (s *Store) Now(ctx context.Context) (time.Time, error) { return s.dialect.now(ctx, s) }
+
+// named gives the tables in a statement their prefix. It is applied before any
+// value is bound.
+func (d *database) named(statement string) string {
+	return strings.ReplaceAll(statement, defaultPrefix, d.prefix)
+}

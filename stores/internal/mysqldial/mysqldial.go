@@ -1,0 +1,48 @@
+// Package mysqldial turns a MySQL URL into a pool of connections.
+package mysqldial
+
+import (
+	"cmp"
+	"database/sql"
+	"errors"
+	"net"
+	"strings"
+
+	"github.com/go-sql-driver/mysql"
+
+	"github.com/folio/folio/stores/internal/connect"
+)
+
+// Open returns a pool for url, without connecting. No error holds the password.
+func Open(url string) (*sql.DB, error) {
+	u, err := connect.URL(url, "mysql", "mariadb")
+	if err != nil {
+		return nil, err
+	}
+	name, query := strings.TrimPrefix(u.Path, "/"), u.Query()
+	if name == "" || u.Hostname() == "" {
+		return nil, errors.New("the URL must name a host and a database, as in mysql://user@host/name")
+	}
+	// The driver would send it to the server as a variable, to be quoted in an error.
+	if query.Has("password") {
+		return nil, errors.New("the password belongs before the host, as in mysql://user:password@host/name")
+	}
+	// The server ends a silent session after this many seconds, which frees the
+	// locks of a process that froze or lost its network.
+	if !query.Has("wait_timeout") {
+		query.Set("wait_timeout", "90")
+	}
+	address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
+	config, err := mysql.ParseDSN("tcp(" + address + ")/?" + query.Encode())
+	if err != nil {
+		return nil, err
+	}
+	config.DBName, config.User = name, u.User.Username()
+	config.Passwd, _ = u.User.Password()
+	config.Logger = &mysql.NopLogger{} // errors are returned as well
+	connector, err := mysql.NewConnector(config)
+	if err != nil {
+		return nil, err
+	}
+	return sql.OpenDB(connector), nil
+}

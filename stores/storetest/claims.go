@@ -1,0 +1,103 @@
+package storetest
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/saga"
+)
+
+func dueAt(at time.Time) saga.Status { return saga.Status{State: saga.Waiting, Due: at} }
+
+var claimChecks = []check{
+	{"due runs are claimed earliest first", func(t *tester) {
+		for i, key := range []string{"third", "first", "fourth", "second", "another saga"} {
+			r := t.newRun(key)
+			r.ref.Tenant, r.ref.Saga = key, []string{sagaName, "refund", "refund", sagaName, "other"}[i]
+			state := []saga.State{saga.Waiting, saga.Parked, saga.Completed, saga.Waiting, saga.Waiting}[i]
+			t.apply(r.createAs(saga.Status{State: state, Due: past.Add([]time.Duration{3, 1, 4, 2, 0}[i] * time.Second)}))
+		}
+		t.rest("later", dueAt(future))
+		t.rest("never", saga.Status{State: saga.Parked})
+		t.start("leased")
+		claim := saga.Claim{Sagas: []string{sagaName, "refund", "unused"}, Limit: 3, Lease: time.Hour}
+		require.ElementsMatch(t, []string{"first", "second", "third"}, keysOf(t.claim(claim).Runs))
+		require.Equal(t, []string{"fourth"}, keysOf(t.claim(claim).Runs))
+		require.Empty(t, t.claim(claim).Runs)
+		require.Empty(t, t.claim(saga.Claim{Limit: 3, Lease: time.Hour}).Runs, "no saga is named")
+	}},
+	{"a claim leases the run and keeps the rest of it", func(t *tester) {
+		r := t.rest("a", saga.Status{State: saga.Parked, Due: past, Changed: past, Unknown: past, Expires: future, Summary: []byte("cause")})
+		want := t.find(r)
+		var claimed saga.Claimed
+		before := t.now()
+		t.dueIn(r, time.Hour, func() { claimed = t.claim(due(5)) })
+		require.WithinRange(t, claimed.Now, before, t.now())
+		require.Len(t, claimed.Runs, 1)
+		want.State, want.Epoch, want.Due = saga.Running, 2, claimed.Runs[0].Due.UTC()
+		require.Equal(t, want, plain(claimed.Runs[0]))
+		require.Equal(t, want, t.find(r))
+	}},
+	{"an expired lease passes on and fences its owner", func(t *tester) {
+		old := t.start("a")
+		require.Empty(t, t.claim(due(1)).Runs, "the lease is live")
+		t.apply(old.renew(time.Millisecond))
+		time.Sleep(5 * time.Millisecond)
+		require.Len(t, t.claim(due(1)).Runs, 1)
+		heir := old.twin()
+		heir.epoch++
+		t.refuse(old.renew(time.Hour), saga.ErrStale)
+		t.refuse(together(old.add("late"), take("s", "a")), saga.ErrStale)
+		t.apply(heir.settle(saga.Status{State: saga.Completed}))
+		require.Empty(t, t.claim(due(1)).Runs)
+		require.Equal(t, []string{"created", "completed"}, t.journal(heir, 0))
+		require.Zero(t, t.counter("s"))
+	}},
+	{"one run is claimed by its ID if it is due", func(t *tester) {
+		t.rest("earlier", dueAt(past))
+		wanted, later := t.rest("wanted", dueAt(past.Add(time.Hour))), t.rest("later", dueAt(future))
+		byID := func(r *run) []string { return keysOf(t.claim(saga.Claim{ID: r.id, Limit: 1, Lease: time.Hour}).Runs) }
+		require.Equal(t, []string{"wanted"}, byID(wanted))
+		require.Empty(t, byID(wanted))
+		require.Empty(t, byID(later))
+		require.Empty(t, byID(t.newRun("absent")))
+	}},
+	{"a claim tells when the next run is due", func(t *tester) {
+		other := t.newRun("other")
+		other.ref.Saga = "other"
+		t.apply(other.createAs(dueAt(future.Add(-time.Hour))))
+		require.Zero(t, t.claim(due(1)).Next)
+		t.rest("second", dueAt(future.Add(time.Hour)))
+		t.rest("first", dueAt(future))
+		require.Equal(t, future, t.claim(due(1)).Next.UTC())
+	}},
+	{"concurrent claims never share a run", func(t *tester) {
+		var writes []saga.Write
+		var want, got []string
+		for i := range 120 {
+			r := t.newRun(fmt.Sprintf("%03d", i))
+			writes, want = append(writes, r.createAs(dueAt(past))), append(want, r.ref.Key)
+		}
+		t.apply(writes...)
+		var mu sync.Mutex
+		t.race(6, func(int) error {
+			for range want {
+				claimed, err := t.store.Claim(t.Context(), due(7))
+				if err != nil || len(claimed.Runs) == 0 {
+					return err
+				}
+				mu.Lock()
+				got = append(got, keysOf(claimed.Runs)...)
+				mu.Unlock()
+			}
+			return nil
+		})
+		got = append(got, keysOf(t.claim(due(len(want))).Runs)...)
+		slices.Sort(got)
+		require.Equal(t, want, got)
+	}},
+}

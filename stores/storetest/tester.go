@@ -1,0 +1,295 @@
+package storetest
+
+import (
+	"crypto/sha256"
+	"encoding/binary"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/folio/folio/saga"
+)
+
+const sagaName = "issue"
+
+// Fixed times that no store's clock comes near, so that no check has to wait.
+var (
+	past   = time.Date(1999, 3, 4, 5, 6, 7, 123456000, time.UTC)
+	future = time.Date(2199, 3, 4, 5, 6, 7, 654321000, time.UTC)
+)
+
+// tester is a test with its store. Its methods fail the test on any error, so
+// other goroutines use the store itself.
+type tester struct {
+	*testing.T
+	store saga.Store
+	made  atomic.Uint64
+}
+
+// run is what a test knows of a run: enough to write its next change.
+type run struct {
+	id            saga.RunID
+	ref           saga.Ref
+	epoch, length int64
+}
+
+// newRun names a run that is not yet stored. Later runs have higher IDs.
+func (t *tester) newRun(key string) *run {
+	r := &run{ref: saga.Ref{Saga: sagaName, Key: key}, epoch: 1}
+	binary.BigEndian.PutUint64(r.id[:], t.made.Add(1)*0x7f) // so that bytes above 0x7f occur
+	return r
+}
+
+func (r *run) fingerprint() []byte {
+	sum := sha256.Sum256(r.id[:])
+	return sum[:]
+}
+
+// add returns a write that appends, and assumes that it will apply.
+func (r *run) add(entries ...string) saga.Write {
+	w := &saga.RunWrite{ID: r.id, Epoch: r.epoch, Length: r.length}
+	for _, entry := range entries {
+		w.Entries = append(w.Entries, []byte(entry))
+	}
+	r.length += int64(len(entries))
+	return saga.Write{Run: w}
+}
+
+// create returns a write that makes the run, leased for an hour, with one entry.
+func (r *run) create(labels ...string) saga.Write {
+	w := r.add("created")
+	w.Run.Create = &saga.NewRun{Ref: r.ref, Fingerprint: r.fingerprint(), Labels: labels}
+	w.Run.Lease = time.Hour
+	return w
+}
+
+func (r *run) renew(lease time.Duration) saga.Write {
+	return saga.Write{Run: &saga.RunWrite{ID: r.id, Epoch: r.epoch, Lease: lease}}
+}
+
+func (r *run) settle(status saga.Status) saga.Write {
+	w := r.add(string(status.State))
+	w.Run.Status = &status
+	return w
+}
+
+func (r *run) createAs(status saga.Status, labels ...string) saga.Write {
+	w := r.create(labels...)
+	w.Run.Lease, w.Run.Status = 0, &status
+	return w
+}
+
+// twin returns a copy, for a write that is expected not to apply.
+func (r *run) twin() *run {
+	twin := *r
+	return &twin
+}
+
+func wake(runs ...*run) (w saga.Write) {
+	for _, r := range runs {
+		w.Wake = append(w.Wake, r.id)
+	}
+	return w
+}
+
+func put(key, value string, version int64) saga.Write {
+	return saga.Write{Records: []saga.Record{{Key: key, Value: []byte(value), Version: version}}}
+}
+
+func take(sequence string, keys ...string) (w saga.Write) {
+	for _, key := range keys {
+		w.Numbers = append(w.Numbers, saga.Number{Sequence: sequence, Key: key})
+	}
+	return w
+}
+
+func seed(sequence string, from, to int64) saga.Write {
+	return saga.Write{Seeds: []saga.Seed{{Sequence: sequence, From: from, To: to}}}
+}
+
+// together merges writes, of which at most one changes a run, into one.
+func together(parts ...saga.Write) (w saga.Write) {
+	for _, part := range parts {
+		if part.Run != nil {
+			w.Run = part.Run
+		}
+		w.Records, w.Seeds = append(w.Records, part.Records...), append(w.Seeds, part.Seeds...)
+		w.Numbers, w.Wake = append(w.Numbers, part.Numbers...), append(w.Wake, part.Wake...)
+	}
+	return w
+}
+
+// start stores a running run.
+func (t *tester) start(key string) *run {
+	t.Helper()
+	r := t.newRun(key)
+	t.apply(r.create())
+	return r
+}
+
+// rest stores a run with a status.
+func (t *tester) rest(key string, status saga.Status) *run {
+	t.Helper()
+	r := t.newRun(key)
+	t.apply(r.createAs(status))
+	return r
+}
+
+func (t *tester) commit(writes ...saga.Write) []saga.Applied {
+	t.Helper()
+	applied, err := t.store.Commit(t.Context(), writes)
+	require.NoError(t, err)
+	require.Len(t, applied, len(writes))
+	return applied
+}
+
+// apply commits writes that must all apply, and returns the last's outcome.
+func (t *tester) apply(writes ...saga.Write) saga.Applied {
+	t.Helper()
+	applied := t.commit(writes...)
+	for i, a := range applied {
+		require.NoError(t, a.Err, "write %d", i)
+	}
+	return applied[len(applied)-1]
+}
+
+func (t *tester) refuse(w saga.Write, reason error, why ...any) {
+	t.Helper()
+	require.ErrorIs(t, t.commit(w)[0].Err, reason, why...)
+}
+
+func (t *tester) find(r *run) saga.StoredRun {
+	t.Helper()
+	found, err := t.store.Find(t.Context(), []saga.Ref{r.ref})
+	require.NoError(t, err)
+	require.Len(t, found, 1)
+	return plain(found[0])
+}
+
+// plain removes what the contract leaves open: zones, and nil against empty.
+func plain(r saga.StoredRun) saga.StoredRun {
+	r.Due, r.Changed, r.Unknown, r.Expires = r.Due.UTC(), r.Changed.UTC(), r.Unknown.UTC(), r.Expires.UTC()
+	if len(r.Summary) == 0 {
+		r.Summary = nil
+	}
+	return r
+}
+
+func (t *tester) journal(r *run, skip int64) (entries []string) {
+	t.Helper()
+	stored, err := t.store.Journal(t.Context(), r.id, skip)
+	require.NoError(t, err)
+	for _, entry := range stored {
+		entries = append(entries, string(entry))
+	}
+	return entries
+}
+
+func (t *tester) record(key string) (value string, version int64) {
+	t.Helper()
+	records, err := t.store.Records(t.Context(), []string{key})
+	require.NoError(t, err)
+	require.Len(t, records, 1)
+	require.Equal(t, key, records[0].Key)
+	return string(records[0].Value), records[0].Version
+}
+
+func (t *tester) hasRecord(key, value string, version int64) {
+	t.Helper()
+	gotValue, gotVersion := t.record(key)
+	require.Equal(t, value, gotValue, "record %q", key)
+	require.Equal(t, version, gotVersion, "record %q", key)
+}
+
+func (t *tester) scan(from, to string, limit int) (keys []string) {
+	t.Helper()
+	records, err := t.store.Scan(t.Context(), from, to, limit)
+	require.NoError(t, err)
+	for _, record := range records {
+		keys = append(keys, record.Key)
+	}
+	return keys
+}
+
+func (t *tester) numbers(query saga.NumberQuery) (numbers []saga.Number, last int64) {
+	t.Helper()
+	numbers, last, err := t.store.Numbers(t.Context(), query)
+	require.NoError(t, err)
+	return append([]saga.Number(nil), numbers...), last
+}
+
+func (t *tester) counter(sequence string) int64 {
+	t.Helper()
+	numbers, last := t.numbers(saga.NumberQuery{Sequence: sequence})
+	require.Empty(t, numbers)
+	return last
+}
+
+func (t *tester) claim(claim saga.Claim) saga.Claimed {
+	t.Helper()
+	claimed, err := t.store.Claim(t.Context(), claim)
+	require.NoError(t, err)
+	return claimed
+}
+
+func due(limit int) saga.Claim {
+	return saga.Claim{Sagas: []string{sagaName}, Limit: limit, Lease: time.Hour}
+}
+
+func (t *tester) list(query saga.RunQuery) []saga.StoredRun {
+	t.Helper()
+	runs, err := t.store.List(t.Context(), query)
+	require.NoError(t, err)
+	return runs
+}
+
+func (t *tester) prune(before time.Time, limit int) int {
+	t.Helper()
+	pruned, err := t.store.Prune(t.Context(), before, limit)
+	require.NoError(t, err)
+	return pruned
+}
+
+func (t *tester) now() time.Time {
+	t.Helper()
+	now, err := t.store.Now(t.Context())
+	require.NoError(t, err)
+	return now
+}
+
+// dueIn checks that a change makes the run due that long after it.
+func (t *tester) dueIn(r *run, wait time.Duration, change func()) {
+	t.Helper()
+	before := t.now()
+	change()
+	require.WithinRange(t, t.find(r).Due, before.Add(wait), t.now().Add(wait))
+}
+
+// race runs f in n goroutines at once.
+func (t *tester) race(n int, f func(i int) error) {
+	t.Helper()
+	var group errgroup.Group
+	for i := range n {
+		group.Go(func() error { return f(i) })
+	}
+	require.NoError(t, group.Wait())
+}
+
+// try commits one write, from any goroutine.
+func (t *tester) try(w saga.Write) (saga.Applied, error) {
+	applied, err := t.store.Commit(t.Context(), []saga.Write{w})
+	if err != nil {
+		return saga.Applied{}, err
+	}
+	return applied[0], applied[0].Err
+}
+
+func keysOf(runs []saga.StoredRun) (keys []string) {
+	for _, r := range runs {
+		keys = append(keys, r.Key)
+	}
+	return keys
+}

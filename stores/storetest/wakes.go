@@ -1,0 +1,71 @@
+package storetest
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/saga"
+)
+
+var wakeChecks = []check{
+	{"a resting run becomes due", func(t *tester) {
+		parked := t.rest("parked", saga.Status{State: saga.Parked, Changed: past, Summary: []byte("cause")})
+		waiting, overdue := t.rest("waiting", dueAt(future)), t.rest("overdue", dueAt(past))
+		done := t.rest("done", saga.Status{State: saga.Completed})
+		want := t.find(parked)
+		t.dueIn(parked, 0, func() { t.apply(wake(parked, overdue, done, t.newRun("absent"), parked)) })
+		t.dueIn(waiting, 0, func() { t.apply(wake(waiting)) })
+		want.State, want.Due = saga.Waiting, t.find(parked).Due
+		require.Equal(t, want, t.find(parked))
+		require.Equal(t, dueAt(past), t.find(overdue).Status)
+		require.Equal(t, saga.Status{State: saga.Completed}, t.find(done).Status)
+		require.ElementsMatch(t, []string{"parked", "waiting", "overdue"}, keysOf(t.claim(due(9)).Runs))
+	}},
+	{"a running run is marked until a lease or a claim", func(t *tester) {
+		r := t.start("a")
+		require.False(t, t.apply(r.add("x")).Woken)
+		before := t.find(r)
+		t.apply(wake(r))
+		require.Equal(t, before, t.find(r), "its lease stands")
+		require.True(t, t.apply(r.add("x")).Woken)
+		require.True(t, t.apply(r.add("x")).Woken)
+		require.True(t, t.apply(r.renew(time.Millisecond)).Woken)
+		require.False(t, t.apply(r.add("x")).Woken)
+
+		t.apply(wake(r))
+		time.Sleep(5 * time.Millisecond)
+		require.Len(t, t.claim(due(1)).Runs, 1)
+		r.epoch++
+		require.False(t, t.apply(r.add("x")).Woken)
+	}},
+	{"a marked run cannot go to sleep", func(t *tester) {
+		for _, state := range []saga.State{saga.Waiting, saga.Parked} {
+			r := t.start(string(state))
+			t.apply(wake(r))
+			t.dueIn(r, 0, func() { require.True(t, t.apply(r.settle(saga.Status{State: state, Due: future})).Woken) })
+			require.Equal(t, saga.Waiting, t.find(r).State)
+			require.False(t, t.apply(r.settle(dueAt(future))).Woken)
+			require.Equal(t, dueAt(future), t.find(r).Status)
+		}
+		done := t.start("done")
+		t.apply(wake(done), done.settle(saga.Status{State: saga.Completed}))
+		require.Equal(t, saga.Status{State: saga.Completed}, t.find(done).Status)
+
+		self := t.start("self")
+		t.dueIn(self, 0, func() { t.apply(together(self.settle(dueAt(future)), wake(self))) })
+	}},
+	{"a wake that races with going to sleep is not lost", func(t *tester) {
+		const runs = 30
+		for i := range runs {
+			r := t.start(fmt.Sprint(i))
+			writes := []saga.Write{wake(r), r.settle(dueAt(future))}
+			t.race(2, func(side int) error {
+				_, err := t.try(writes[(side+i)%2])
+				return err
+			})
+		}
+		require.Len(t, t.claim(due(runs)).Runs, runs)
+	}},
+}
