@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/folio/folio/saga/internal/hook"
 )
 
 // attempt makes one call of the step, after writing that it will.
@@ -39,7 +41,7 @@ func (a *activation) attempt(call *Call, destination string) error {
 	began := time.Now()
 	if err == nil && call.refusal == nil {
 		err = guard(func() (err error) {
-			result, err = a.code.call(ctx, call, false)
+			result, err = a.invoke(ctx, call, false)
 			return err
 		})
 		_ = call.announce() // a refusal is kept in call
@@ -56,11 +58,25 @@ func (a *activation) attempt(call *Call, destination string) error {
 		return a.refused(call.refusal, span)
 	}
 	if err != nil {
-		span.end(a.fail(classify(err)))
+		a.fail(classify(err))
+		span.end(a.step.err)
 		return nil
 	}
-	span.end(a.succeed(call, result))
+	a.succeed(call, result)
+	span.end(a.step.err)
 	return nil
+}
+
+// invoke calls the user's code, through sagatest if that is the store.
+func (a *activation) invoke(ctx context.Context, call *Call, find bool) ([]byte, error) {
+	test, ok := a.x.engine.config.Store.(hook.Interceptor)
+	if !ok {
+		return a.code.call(ctx, call, find)
+	}
+	return test.Intercept(ctx, hook.Call{
+		Saga: call.Run.Saga, RunKey: call.Run.Key, Step: a.name, Key: a.step.key, Undo: a.undo, Input: a.step.input,
+		Find: find, Local: a.local, Child: a.child, Undoing: a.run.undoing != nil,
+	}, func(ctx context.Context) ([]byte, error) { return a.code.call(ctx, call, find) })
 }
 
 // refused handles an attempt that was never made, because another run has the
@@ -75,7 +91,8 @@ func (a *activation) refused(refusal error, span *attemptSpan) error {
 	if cause.Kind == KindUnknown || cause.Kind == KindDuplicate {
 		cause.Kind, cause.Code = KindParked, codeTrack
 	}
-	span.end(a.record(cause, false))
+	a.record(cause, false)
+	span.end(a.step.err)
 	return nil
 }
 
@@ -90,14 +107,15 @@ func (a *activation) lookUp(call *Call) {
 	var result []byte
 	began := time.Now()
 	err := guard(func() (err error) {
-		result, err = a.code.call(ctx, call, true)
+		result, err = a.invoke(ctx, call, true)
 		return err
 	})
 	call.over.Store(true)
 	a.leaveGate(time.Since(began))
 	switch {
 	case err == nil:
-		span.end(a.succeed(call, result))
+		a.succeed(call, result)
+		span.end(a.step.err)
 	case errors.Is(err, ErrNotFound):
 		ev := event{Type: eventAbsent, At: x.engine.now(), Step: s.id}
 		if now < s.deadline {
@@ -110,7 +128,8 @@ func (a *activation) lookUp(call *Call) {
 		if cause.Kind == KindRejected && !cause.Settles || cause.Kind == KindDuplicate {
 			cause.Kind = KindParked
 		}
-		span.end(a.fail(cause))
+		a.fail(cause)
+		span.end(a.step.err)
 	}
 }
 

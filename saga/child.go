@@ -134,7 +134,7 @@ func (c *child) follow(ctx context.Context, call *Call, row StoredRun, stopping 
 		}
 	}
 	// Only a child of its own wakes the parent; it polls for any other.
-	patience := time.Hour
+	patience := max(time.Hour, call.Now.Sub(call.Began)/2)
 	if !c.owns(&row) {
 		patience = min(max(call.Now.Sub(call.Began)/2, 50*time.Millisecond), time.Minute)
 	}

@@ -26,13 +26,14 @@ func (a *activation) track(tx *Tx, call *Call, result []byte, cause *Error) erro
 	return a.code.track(tx, call, result, cause)
 }
 
-// succeed records a result, or else returns the error that it recorded.
-func (a *activation) succeed(call *Call, result []byte) *Error {
+// succeed records a result, if it can be stored.
+func (a *activation) succeed(call *Call, result []byte) {
 	x, s := a.x, a.step
 	if s.fingerprint != nil {
 		if err := checkResult("the result of a step with a Key", result); err != nil {
 			a.code.discard()
-			return a.fail(unstorable(err))
+			a.fail(unstorable(err))
+			return
 		}
 	}
 	undoable := call.undoable && a.run.undoing == nil
@@ -49,13 +50,12 @@ func (a *activation) succeed(call *Call, result []byte) *Error {
 		}
 	}
 	x.later(c)
-	return nil
 }
 
 // fail records an error as the step's latest outcome, and tells Track.
-func (a *activation) fail(cause *Error) *Error { return a.record(cause, a.step.attempts > 0) }
+func (a *activation) fail(cause *Error) { a.record(cause, a.step.attempts > 0) }
 
-func (a *activation) record(cause *Error, tell bool) *Error {
+func (a *activation) record(cause *Error, tell bool) {
 	x, s, now := a.x, a.step, a.x.engine.now()
 	cause.Step, cause.step, cause.Unknown = a.name, s.id, a.doubts(cause, now)
 	ev := event{Type: eventError, At: now, Step: s.id, Err: cause, Watches: slices.Sorted(maps.Keys(cause.watched))}
@@ -92,7 +92,6 @@ func (a *activation) record(cause *Error, tell bool) *Error {
 		return x.watch(tx, s, watched)
 	}})
 	a.looked, a.changed = true, false
-	return cause
 }
 
 // doubts reports whether the step may have happened, given a new error.

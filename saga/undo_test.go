@@ -173,7 +173,7 @@ func TestASharedKeyWithOtherInputParks(t *testing.T) {
 		p := w.boot(strict, anyReason)
 		_, err := strict.Run(w.ctx, p.Engine, "1")
 		require.NoError(w, err)
-		assert.ErrorIs(w, parked(w, p, strict, "key_conflict"), saga.ErrConflict)
+		assert.ErrorIs(w, new(parked(w, p, strict, "key_conflict")), saga.ErrConflict)
 		assert.Equal(w, "annul:1", mustRun(w, p, anyReason))
 		assert.Len(w, w.log(), 1)
 	})

@@ -205,12 +205,12 @@ func mustRun[Out any](w *world, p *process, s *saga.Saga[string, Out]) Out {
 	return out
 }
 
-func parked[Out any](w *world, p *process, s *saga.Saga[string, Out], code string) *saga.Error {
+func parked[Out any](w *world, p *process, s *saga.Saga[string, Out], code string) saga.Error {
 	w.Helper()
 	_, err := run(w, p, s)
 	require.ErrorIs(w, err, &saga.Error{Kind: saga.KindParked, Code: code})
 	cause, _ := errors.AsType[*saga.Error](err)
-	return cause
+	return *cause
 }
 
 func (w *world) inspect(p *process, name string) *saga.Report {
