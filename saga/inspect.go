@@ -60,6 +60,8 @@ type Event struct {
 	// Due is when the run or step was next due, or an attempt's deadline.
 	Due time.Time `json:"due,omitzero"`
 	Err *Error    `json:"error,omitempty"`
+	// Happened says, for a settle, which way the step was settled.
+	Happened bool `json:"happened,omitempty"`
 	// By and Why are the operator's. A resume gives its reason in Why.
 	By      string `json:"by,omitempty"`
 	Why     string `json:"why,omitempty"`
@@ -117,6 +119,8 @@ func (j *journal) describeEvent(ev *event) Event {
 	switch ev.Type {
 	case eventAttempt:
 		out.Due = ev.Deadline.time()
+	case eventSettle:
+		out.Happened = len(ev.payload) > 0
 	case eventResume:
 		out.Replays = len(j.done)
 	}

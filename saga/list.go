@@ -57,6 +57,11 @@ type Filter struct {
 	States []State
 	// Label is "name=value".
 	Label string
+	// Code keeps the unfinished runs whose Cause has it. Unknown keeps those
+	// with a step that may have happened, and Expiring those where that step
+	// cannot be resent in four hours from now.
+	Code              string
+	Unknown, Expiring bool
 	// Since and Until bound the start time: Since <= start < Until.
 	Since, Until time.Time
 	// After is the ID of the last run of the previous page.
@@ -73,12 +78,30 @@ func (e *Engine) List(ctx context.Context, filter Filter) ([]Info, error) {
 	if err != nil {
 		return nil, err
 	}
-	rows, err := e.store.List(ctx, query)
-	if err != nil {
-		return nil, fmt.Errorf("saga: listing runs: %w", err)
+	var page []Info
+	for size := query.Limit; len(page) < size && len(query.States) > 0; query.Limit = maxPage {
+		rows, err := e.store.List(ctx, query)
+		if err != nil {
+			return nil, fmt.Errorf("saga: listing runs: %w", err)
+		}
+		infos, err := e.describe(ctx, rows...)
+		if err != nil {
+			return nil, err
+		}
+		soon := e.clock.now().Add(expiryWarning)
+		infos = slices.DeleteFunc(infos, func(run Info) bool {
+			return filter.Code != "" && (run.Cause == nil || run.Cause.Code != filter.Code) ||
+				filter.Expiring && (run.Expires.IsZero() || run.Expires.After(soon))
+		})
+		if page = append(page, infos[:min(len(infos), size-len(page))]...); len(rows) < query.Limit {
+			break
+		}
+		query.To = rows[len(rows)-1].ID
 	}
-	return e.describe(ctx, rows...)
+	return page, nil
 }
+
+var states = []State{Running, Waiting, Parked, Completed, Rejected, Cancelled}
 
 func (f Filter) query(ctx context.Context) (RunQuery, error) {
 	tenant, err := tenantOf(ctx)
@@ -88,9 +111,15 @@ func (f Filter) query(ctx context.Context) (RunQuery, error) {
 		States: slices.Compact(slices.Sorted(slices.Values(f.States))), Limit: min(cmp.Or(max(f.Limit, 0), 100), maxPage),
 	}
 	for _, state := range q.States {
-		if !state.Finished() && state != Running && state != Waiting && state != Parked {
+		if !slices.Contains(states, state) {
 			err = fmt.Errorf("saga: %q is not a state", state)
 		}
+	}
+	if len(q.States) == 0 {
+		q.States = slices.Clone(states)
+	}
+	if q.Unknown = f.Unknown || f.Expiring; q.Unknown || f.Code != "" {
+		q.States = slices.DeleteFunc(q.States, State.Finished)
 	}
 	if f.Key != (keys.Key{}) {
 		q.Key, err = f.Key.String(), errors.Join(err, f.Key.Err())

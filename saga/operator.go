@@ -68,6 +68,9 @@ func (e *Engine) RetryAll(ctx context.Context, filter Filter, action Action) (re
 type Settlement struct {
 	// Step is the step's ID in the run's Report.
 	Step int `json:"step"`
+	// Attempts is the step's count of attempts in that Report. It is required
+	// with a nil Result, so that the word covers no attempt made since.
+	Attempts int `json:"attempts,omitempty"`
 	// Result is the JSON of the step's result, if it happened. Nil says that
 	// it did not: once the last attempt's deadline has passed, the step is
 	// then attempted again, or given up if the run is cancelled.
@@ -93,6 +96,9 @@ func (e *Engine) Settle(ctx context.Context, saga string, key keys.Key, settleme
 		}
 		if !j.settleable(s) || settlement.Result == nil && !s.inDoubt() {
 			return event{}, fmt.Errorf("%w: the outcome of step %s is not in doubt", ErrState, s.name)
+		}
+		if settlement.Attempts != s.attempts && (settlement.Attempts != 0 || settlement.Result == nil) {
+			return event{}, fmt.Errorf("%w: step %s has made %d attempts, and the settlement is for %d", ErrState, s.name, s.attempts, settlement.Attempts)
 		}
 		return event{Type: eventSettle, Step: s.id, payload: settlement.Result}, nil
 	})

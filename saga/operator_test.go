@@ -39,6 +39,8 @@ func TestListFiltersAndPages(t *testing.T) {
 		assert.Equal(w, "543210", list(saga.Filter{}))
 		assert.Equal(w, "420", list(saga.Filter{Saga: "good"}))
 		assert.Equal(w, "531", list(saga.Filter{States: []saga.State{saga.Parked}}))
+		assert.Equal(w, "531", list(saga.Filter{Code: "credentials"}))
+		assert.Empty(w, list(saga.Filter{Code: "other"})+list(saga.Filter{Unknown: true}))
 		assert.Equal(w, "210", list(saga.Filter{Label: "shop=0"}))
 		assert.Equal(w, "4", list(saga.Filter{Key: keys.Order("4")}))
 		assert.Equal(w, "321", list(saga.Filter{Since: began.Add(time.Minute), Until: began.Add(4 * time.Minute)}))

@@ -147,7 +147,12 @@ func TestMetricsDescribeAttemptsAndTheStore(t *testing.T) {
 		reader := sdkmetric.NewManualReader()
 		p := w.bootWith(saga.Config{MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))}, s)
 		parked(w, p, s, "credentials")
-		w.pass(20 * time.Hour)
+		for _, want := range []int{0, 1} {
+			w.pass(10 * time.Hour)
+			expiring, err := p.List(w.ctx, saga.Filter{Expiring: true})
+			require.NoError(w, err)
+			assert.Len(w, expiring, want)
+		}
 
 		var collected metricdata.ResourceMetrics
 		require.NoError(w, reader.Collect(context.Background(), &collected))

@@ -122,6 +122,9 @@ type RunQuery struct {
 	Key    string
 	Label  string
 	States []State
+	// Unknown keeps the runs whose Status.Unknown is set. It comes with
+	// unfinished States only.
+	Unknown bool
 	// From <= ID < To.
 	From, To RunID
 	Limit    int
@@ -136,7 +139,9 @@ type Count struct {
 	// Changed and Unknown are the earliest of those times that are set.
 	Changed time.Time `json:"changed,omitzero"`
 	Unknown time.Time `json:"unknown,omitzero"`
-	// Expiring is how many hold an unknown step whose key is about to expire.
+	// InDoubt is how many have Unknown set, and Expiring how many of those
+	// have a key that is about to expire.
+	InDoubt  int64 `json:"in_doubt"`
 	Expiring int64 `json:"expiring"`
 	// Unregistered is as in Info. The engine sets it, not the store.
 	Unregistered bool `json:"unregistered,omitempty"`

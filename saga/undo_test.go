@@ -140,7 +140,8 @@ func TestCancelUndoesNothingWhileAnOutcomeIsUnknown(t *testing.T) {
 				parked(w, p, s, "outcome_unknown")
 				assert.Equal(w, []string{"a", "b"}, w.log())
 
-				require.NoError(w, p.Settle(w.ctx, "s", order, saga.Settlement{Step: 2, Result: c.result}, operator))
+				require.ErrorIs(w, p.Settle(w.ctx, "s", order, saga.Settlement{Step: 2}, operator), saga.ErrState, "it names no attempt")
+				require.NoError(w, p.Settle(w.ctx, "s", order, saga.Settlement{Step: 2, Attempts: 1, Result: c.result}, operator))
 				_, err := run(w, p, s)
 				require.ErrorIs(w, err, saga.ErrCancelled)
 				assert.Equal(w, c.undone, w.log()[2:])

@@ -48,12 +48,13 @@ func (s *Store) listByKey(ctx context.Context, q saga.RunQuery) ([]rules.Run, er
 	runs, err := query(ctx, s, scanRun, statement, args...)
 	return slices.DeleteFunc(runs, func(r rules.Run) bool {
 		return r.Tenant != q.Tenant || r.Key != q.Key || q.Saga != "" && r.Saga != q.Saga || !slices.Contains(q.States, r.State) ||
+			q.Unknown && r.Unknown.IsZero() ||
 			bytes.Compare(r.ID[:], q.From[:]) < 0 || q.To != saga.RunID{} && bytes.Compare(r.ID[:], q.To[:]) >= 0
 	}), err
 }
 
 func (s *Store) listByLabel(ctx context.Context, q saga.RunQuery) ([]rules.Run, error) {
-	within, args := idRange("l.run_id", q)
+	within, args := bounds("l.run_id", q)
 	statement := "SELECT /*! STRAIGHT_JOIN */ " + runColumns + " FROM folio_labels l CROSS JOIN folio_runs r /*! FORCE INDEX (PRIMARY) */ WHERE " + within +
 		" AND l.tenant = ? AND l.label = ? AND r.id = l.run_id AND r.state IN (" + marks(len(q.States)) + ")"
 	args = append(args, q.Tenant, q.Label)
@@ -77,7 +78,7 @@ func (s *Store) listByState(ctx context.Context, q saga.RunQuery) (runs []rules.
 	}
 	// With "state = ?" the order would be by ID alone, and PostgreSQL might
 	// walk the primary key through every other tenant's runs to get it.
-	within, bounds := idRange("id", q)
+	within, limits := bounds("id", q)
 	walk := "SELECT * FROM (SELECT id FROM folio_runs /*! FORCE INDEX (folio_runs_state) */ WHERE " + within +
 		" AND state IN (?, ?) AND tenant = ? AND saga = ? ORDER BY state DESC, id DESC LIMIT ?) w"
 	statement := "SELECT /*! STRAIGHT_JOIN */ " + runColumns + " FROM (SELECT id FROM (" + union(walk, len(q.States)) +
@@ -85,7 +86,7 @@ func (s *Store) listByState(ctx context.Context, q saga.RunQuery) (runs []rules.
 	for _, name := range sagas {
 		var args []any
 		for _, state := range q.States {
-			args = append(append(args, bounds...), string(state), string(state), q.Tenant, name, q.Limit)
+			args = append(append(args, limits...), string(state), string(state), q.Tenant, name, q.Limit)
 		}
 		some, err := query(ctx, s, scanRun, statement, append(args, q.Limit)...)
 		if err != nil {
@@ -114,21 +115,25 @@ func (s *Store) sagasOf(ctx context.Context, q saga.RunQuery) (sagas []string, e
 	}
 }
 
-func idRange(column string, q saga.RunQuery) (condition string, args []any) {
-	if q.To == (saga.RunID{}) {
-		return column + " >= ?", []any{q.From[:]}
+func bounds(column string, q saga.RunQuery) (condition string, args []any) {
+	condition, args = column+" >= ?", []any{q.From[:]}
+	if q.To != (saga.RunID{}) {
+		condition, args = condition+" AND "+column+" < ?", append(args, q.To[:])
 	}
-	return column + " >= ? AND " + column + " < ?", []any{q.From[:], q.To[:]}
+	if q.Unknown {
+		condition += " AND unknown_since IS NOT NULL"
+	}
+	return condition, args
 }
 
 // Count implements saga.Store.
 func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
 	scan := func(rows *sql.Rows) (c saga.Count, err error) {
-		err = rows.Scan((*string)(&c.State), &c.Tenant, &c.Saga, &c.Runs, (*instant)(&c.Changed), (*instant)(&c.Unknown), &c.Expiring)
+		err = rows.Scan((*string)(&c.State), &c.Tenant, &c.Saga, &c.Runs, (*instant)(&c.Changed), (*instant)(&c.Unknown), &c.InDoubt, &c.Expiring)
 		return c, err
 	}
 	return query(ctx, s, scan,
-		"SELECT state, tenant, saga, COUNT(*), MIN(changed_at), MIN(unknown_since), COUNT(CASE WHEN expires <= ? THEN 1 END)"+
+		"SELECT state, tenant, saga, COUNT(*), MIN(changed_at), MIN(unknown_since), COUNT(unknown_since), COUNT(CASE WHEN expires <= ? THEN 1 END)"+
 			" FROM folio_runs /*! FORCE INDEX (folio_runs_state) */ WHERE state IN (?, ?, ?) GROUP BY state, tenant, saga",
 		micros(expiry), string(saga.Running), string(saga.Waiting), string(saga.Parked))
 }

@@ -62,6 +62,7 @@ func (s *Store) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun
 func (r *run) matches(q *saga.RunQuery) bool {
 	return (q.Saga == "" || q.Saga == r.Saga) &&
 		(q.Key == "" || q.Key == r.Key) &&
+		(!q.Unknown || !r.Unknown.IsZero()) &&
 		(q.Label == "" || slices.Contains(r.labels, q.Label)) &&
 		(len(q.States) == 0 || slices.Contains(q.States, r.State))
 }
@@ -78,6 +79,9 @@ func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, erro
 			count := &counts[places[group]]
 			count.Runs++
 			count.Changed, count.Unknown = earliest(count.Changed, r.Changed), earliest(count.Unknown, r.Unknown)
+			if !r.Unknown.IsZero() {
+				count.InDoubt++
+			}
 			if !r.Expires.IsZero() && !r.Expires.After(expiry) {
 				count.Expiring++
 			}

@@ -31,9 +31,13 @@ var queryChecks = []check{
 		}
 		require.ElementsMatch(t, []saga.Count{
 			{Saga: sagaName, State: saga.Running, Runs: 1},
-			{Saga: sagaName, State: saga.Parked, Runs: 3, Changed: past, Unknown: minute, Expiring: 1},
+			{Saga: sagaName, State: saga.Parked, Runs: 3, Changed: past, Unknown: minute, InDoubt: 1, Expiring: 1},
 			{Tenant: "acme", Saga: sagaName, State: saga.Waiting, Runs: 1, Changed: minute},
 		}, counts)
+
+		unknown := t.list(saga.RunQuery{States: []saga.State{saga.Parked, saga.Running}, Unknown: true, Limit: 9})
+		require.Len(t, unknown, 1)
+		require.Equal(t, "a", unknown[0].Key)
 	}},
 	{"pruning deletes only the journals of old finished runs", func(t *tester) {
 		cutoff := past.Add(time.Hour)
