@@ -1,0 +1,74 @@
+package console
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"errors"
+	"net/http"
+	"strings"
+
+	"github.com/folio/folio/saga"
+)
+
+// Authorizer says what a request may do. An error refuses it with status 403,
+// and is not shown. To send people to a login page, wrap the console in the
+// application's own middleware.
+type Authorizer func(*http.Request) (Access, error)
+
+// Access is what one request is granted. Its zero value grants nothing.
+type Access struct {
+	// User is required. It is written to the journal with every action.
+	User string
+	// Tenant is the only one whose data the request reaches.
+	Tenant string
+	Role   Role
+}
+
+// Role is how much a user may do.
+type Role int
+
+// The roles.
+const (
+	Read Role = iota + 1 // see everything of the tenant, documents included
+	Act                  // also retry, cancel and settle
+)
+
+var errChallenge = errors.New("console: wrong or missing password")
+
+// BasicAuth returns an Authorizer that grants access to whoever gives
+// access.User and the password by HTTP basic authentication. It does not slow
+// down guessing, so use a long random password, over TLS or on loopback.
+func BasicAuth(access Access, password string) (Authorizer, error) {
+	if password == "" {
+		return nil, errors.New("console: the password is empty")
+	}
+	if !access.granted() || strings.Contains(access.User, ":") {
+		return nil, errors.New("console: BasicAuth needs a Role, and a User without a colon")
+	}
+	want := sha256.Sum256([]byte(access.User + ":" + password))
+	return func(r *http.Request) (Access, error) {
+		user, given, _ := r.BasicAuth()
+		if got := sha256.Sum256([]byte(user + ":" + given)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
+			return Access{}, errChallenge
+		}
+		return access, nil
+	}, nil
+}
+
+func (a Access) granted() bool {
+	return strings.TrimSpace(a.User) != "" && (a.Role == Read || a.Role == Act)
+}
+
+func (c *console) authorize(w http.ResponseWriter, r *request) error {
+	access, err := c.Authorize(r.http)
+	if errors.Is(err, errChallenge) {
+		w.Header().Set("WWW-Authenticate", `Basic realm="Folio console", charset="UTF-8"`)
+		return refuse(http.StatusUnauthorized, "Sign in to use this console.")
+	}
+	if err != nil || !access.granted() {
+		c.Logger.DebugContext(r.http.Context(), "folio: the console refused a request", "user", access.User, "role", int(access.Role), "error", err)
+		return refuse(http.StatusForbidden, "You have no access to this console.")
+	}
+	r.access, r.ctx = access, saga.WithTenant(r.http.Context(), access.Tenant)
+	return nil
+}

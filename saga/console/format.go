@@ -1,0 +1,138 @@
+package console
+
+import (
+	"cmp"
+	"fmt"
+	"html/template"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/folio/folio/saga"
+)
+
+var helpers = template.FuncMap{
+	"about":    about,
+	"address":  address,
+	"clip":     clip,
+	"sentence": sentence,
+	"took":     took,
+	"comma":    humanize.Comma,
+	"plural":   plural,
+	"size":     func(n int) string { return humanize.Bytes(uint64(n)) },
+	"tone":     func(state any) Tone { return cmp.Or(tones[fmt.Sprint(state)], Neutral) },
+}
+
+// pair hands a value and its frame to a nested template, which takes one argument.
+type pair struct {
+	*frame
+	V any
+}
+
+// With pairs a value with the frame.
+func (f *frame) With(v any) pair { return pair{f, v} }
+
+// tones colours the states of runs and steps, and the outcomes of attempts.
+var tones = map[string]Tone{
+	"completed": Good, "done": Good, "borrowed": Good, "found": Good,
+	"running": Busy, "waiting": Busy, "pending": Busy, "later": Busy,
+	"unknown": Warning, "duplicate": Warning, "parked": Warning,
+	"rejected": Danger,
+}
+
+// CanAct reports whether to offer actions.
+func (f *frame) CanAct() bool { return f.Access.Role == Act }
+
+// Zone names the time zone of the page.
+func (f *frame) Zone() string { return f.console.Location.String() }
+
+// Date, Day and Clock write a time in the console's zone.
+func (f *frame) Date(t time.Time) string  { return f.format(t, "2 Jan 2006, 15:04:05") }
+func (f *frame) Day(t time.Time) string   { return f.format(t, "Monday 2 January 2006") }
+func (f *frame) Clock(t time.Time) string { return f.format(t, time.TimeOnly) }
+
+func (f *frame) format(t time.Time, layout string) string {
+	return t.In(f.console.Location).Format(layout)
+}
+
+// Past reports whether a time has come.
+func (f *frame) Past(t time.Time) bool { return t.Before(f.now) }
+
+// Relative writes how far a time is from now.
+func (f *frame) Relative(t time.Time) string {
+	switch d := f.now.Sub(t); {
+	case d.Abs() < time.Second:
+		return "now"
+	case d < 0:
+		return "in " + took(t.Sub(f.now).Round(time.Second))
+	default:
+		return took(d.Round(time.Second)) + " ago"
+	}
+}
+
+// Trace returns the address of a trace, or nothing.
+func (f *frame) Trace(id string) string {
+	return strings.ReplaceAll(f.console.TraceURL, "{trace}", id)
+}
+
+// Summary names a run's cause in a few words.
+func (f *frame) Summary(run saga.Info) string {
+	if run.Cause == nil {
+		return ""
+	}
+	if cause, known := f.console.causes[run.Cause.Code]; known && run.State == saga.Parked {
+		return cause.Title
+	}
+	return clip(run.Cause.Error(), 140)
+}
+
+func took(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d < time.Millisecond:
+		return "<1 ms"
+	case d < time.Second:
+		return fmt.Sprintf("%d ms", d.Milliseconds())
+	case d < time.Minute:
+		return humanize.FtoaWithDigits(d.Seconds(), 1) + " s"
+	case d < time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 2*day:
+		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
+	}
+	return fmt.Sprintf("%d days", d/day)
+}
+
+func plural(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return humanize.Comma(int64(n)) + " " + noun
+}
+
+// clip cuts text to about limit bytes, and marks the cut.
+func clip(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "…"
+}
+
+// sentence gives an error's text a capital and a full stop. It leaves alone a
+// first word that looks like a key.
+func sentence(text string) string {
+	if text == "" {
+		return ""
+	}
+	word, _, _ := strings.Cut(text, " ")
+	if first, size := utf8.DecodeRuneInString(text); !strings.ContainsFunc(word, func(r rune) bool { return !unicode.IsLetter(r) }) {
+		text = string(unicode.ToUpper(first)) + text[size:]
+	}
+	if last, _ := utf8.DecodeLastRuneInString(text); !strings.ContainsRune(".!?…", last) {
+		text += "."
+	}
+	return text
+}

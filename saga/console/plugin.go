@@ -1,0 +1,174 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"regexp"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Plugin adds a domain's views to the console. It supplies text and tables,
+// never HTML, and it only reads. Every field is optional, and every context
+// carries the request's tenant.
+type Plugin struct {
+	Views []View
+
+	// Causes explains error codes of the domain's steps.
+	Causes map[string]Cause
+
+	// Attention returns what to add to the first page: nothing, if all is well.
+	Attention func(ctx context.Context) ([]Section, error)
+
+	// Search returns what it finds for some text, which is trimmed, not empty
+	// and free of control characters, and the keys of runs to list with that.
+	Search func(ctx context.Context, text string) ([]Section, []keys.Key, error)
+
+	// Run returns what to add to the page of a run.
+	Run func(ctx context.Context, report *saga.Report) ([]Section, error)
+}
+
+// View is a page of a Plugin.
+type View struct {
+	// Path is its address relative to the console, in lower-case letters and hyphens.
+	Path string
+	// Menu, if set, is its name in the menu.
+	Menu string
+	// Page answers a request. An error that wraps saga.ErrNotFound or
+	// ErrBadRequest is shown to the user; any other is only logged.
+	Page func(ctx context.Context, query url.Values) (Page, error)
+}
+
+// ErrBadRequest is for a View to wrap when its query makes no sense.
+var ErrBadRequest = errors.New("bad request")
+
+// Page is the content of a View: sections, or else a file.
+type Page struct {
+	Title string
+	// Status is shown next to the title.
+	Status   Cell
+	Sections []Section
+
+	// Filename, if set, makes the answer a download of File, which no browser renders.
+	Filename string
+	File     []byte
+}
+
+// Section is a card on a page. Its parts appear in this order, if set.
+type Section struct {
+	Title string
+	// Tone marks a section that calls for attention.
+	Tone Tone
+	// Note says what the section shows, and Advice what to do about it.
+	Note, Advice string
+	Facts        []Fact
+	Columns      []string
+	Rows         [][]Cell
+	// Text is shown verbatim, cut to 8 KiB.
+	Text  string
+	Links []Link
+
+	// Name and Data are the section's member in the JSON form of the page.
+	Name string
+	Data any
+}
+
+// Fact is a named value.
+type Fact struct {
+	Name  string
+	Value Cell
+}
+
+// Cell is a short value.
+type Cell struct {
+	// Text is cut to 300 bytes.
+	Text string
+	// Time, if set, is shown in place of Text.
+	Time time.Time
+	// URL makes it a link.
+	URL string
+	// Tone makes it a coloured badge, and Code sets it in a fixed-width font.
+	Tone Tone
+	Code bool
+}
+
+// Link leads to a URL, usually one relative to the console.
+type Link struct {
+	Text, URL string
+}
+
+// Tone is the colour of a status.
+type Tone string
+
+// The tones.
+const (
+	Neutral Tone = "neutral"
+	Good    Tone = "good"
+	Busy    Tone = "busy"
+	Warning Tone = "warning"
+	Danger  Tone = "danger"
+)
+
+// RunURL returns the address of a run's page, relative to the console.
+func RunURL(sagaName, key string) string { return address("run", "saga", sagaName, "key", key) }
+
+var viewPath = regexp.MustCompile(`^[a-z][a-z-]*$`)
+
+func (c *console) install(plugin Plugin) error {
+	maps.Copy(c.causes, plugin.Causes)
+	for _, view := range plugin.Views {
+		if !viewPath.MatchString(view.Path) || view.Page == nil {
+			return fmt.Errorf("console: the view %q needs a Page, and a Path of lower-case letters and hyphens", view.Path)
+		}
+		if _, taken := c.routes[view.Path]; taken {
+			return fmt.Errorf("console: two pages have the path %q", view.Path)
+		}
+		c.routes[view.Path] = route{serve: view.serve}
+		if view.Menu != "" {
+			c.nav = append(c.nav, Link{view.Menu, view.Path})
+		}
+	}
+	return nil
+}
+
+func (v View) serve(r *request) (*reply, error) {
+	page, err := v.Page(r.ctx, r.values)
+	return &reply{
+		template: "view", title: page.Title, data: page, json: sections(page.Sections),
+		filename: page.Filename, file: page.File,
+	}, err
+}
+
+// sections are an object of their data in JSON.
+type sections []Section
+
+func (s sections) MarshalJSON() ([]byte, error) {
+	members := map[string]any{}
+	for _, section := range s {
+		if section.Data != nil {
+			members[cmp.Or(section.Name, section.Title)] = section.Data
+		}
+	}
+	return marshal(members)
+}
+
+// gather collects the plug-ins' sections for a page. One that fails says so in
+// its place, as the rest of the page may be what an operator needs just then.
+func (c *console) gather(r *request, ask func(Plugin) ([]Section, error)) (all sections) {
+	for _, plugin := range c.Plugins {
+		found, err := ask(plugin)
+		if err != nil {
+			c.log(r, err)
+			const note = "Part of this page could not be read. The cause is in the application's log."
+			found = []Section{{Title: "This page is incomplete", Tone: Danger, Note: note, Name: "error", Data: note}}
+		}
+		all = append(all, found...)
+	}
+	return all
+}

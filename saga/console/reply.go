@@ -1,0 +1,178 @@
+package console
+
+import (
+	"bytes"
+	"cmp"
+	"crypto/sha256"
+	"embed"
+	"errors"
+	"fmt"
+	"html/template"
+	"io/fs"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
+
+	"github.com/folio/folio/saga"
+)
+
+//go:embed templates assets
+var files embed.FS
+
+var templates = template.Must(template.New("").Funcs(helpers).ParseFS(files, "templates/*.html"))
+
+// styleVersion changes with the style sheet, so that browsers can keep it.
+var styleVersion = func() string {
+	style, _ := fs.ReadFile(files, "assets/console.css")
+	return fmt.Sprintf("%.6x", sha256.Sum256(style))
+}()
+
+// serveAsset answers for the style sheet and the icon. They hold no data, and
+// the page that refuses a user needs them too.
+func serveAsset(w http.ResponseWriter, r *http.Request, name string) bool {
+	kind := map[string]string{"console.css": "text/css; charset=utf-8", "icon.svg": "image/svg+xml"}[name]
+	if kind == "" || r.Method != http.MethodGet && r.Method != http.MethodHead {
+		return false
+	}
+	w.Header().Set("Content-Type", kind)
+	w.Header().Set("Cache-Control", "max-age=86400")
+	http.ServeFileFS(w, r, files, "assets/"+name)
+	return true
+}
+
+// reply is a page, a file or a redirect.
+type reply struct {
+	status          int
+	template, title string
+	data            any
+	json            any // if it is not data
+
+	filename string
+	file     []byte
+
+	redirect string // a client that wants JSON gets json instead, if that is set
+}
+
+// frame is what every template is given.
+type frame struct {
+	Title, Route, Query, Version string
+	Access                       Access
+	Nav                          []Link
+	Data                         any
+
+	console *console
+	now     time.Time
+}
+
+func (c *console) write(w http.ResponseWriter, r *request, rep *reply) {
+	var content []byte
+	var kind string
+	var err error
+	switch asJSON := r.wantsJSON(); {
+	case rep.redirect != "" && (!asJSON || rep.json == nil):
+		// http.Redirect would resolve it against a path that may have lost its prefix.
+		w.Header().Set("Location", rep.redirect)
+		w.WriteHeader(http.StatusSeeOther)
+		return
+	case rep.filename != "":
+		kind, content = "application/octet-stream", rep.file
+		w.Header().Set("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": safeName(rep.filename)}))
+		w.Header().Set("Content-Security-Policy", policy+"; sandbox")
+	case asJSON:
+		if rep.json == nil {
+			rep.json = rep.data
+		}
+		kind = "application/json"
+		content, err = marshal(rep.json)
+	default:
+		kind = "text/html; charset=utf-8"
+		content, err = c.render(r, rep)
+	}
+	if err != nil {
+		c.log(r, err)
+		http.Error(w, unrevealed, http.StatusInternalServerError)
+		return
+	}
+	w.Header().Set("Content-Type", kind)
+	w.Header().Set("Content-Length", strconv.Itoa(len(content)))
+	w.WriteHeader(cmp.Or(rep.status, http.StatusOK))
+	_, _ = w.Write(content) // the client has gone
+}
+
+func (c *console) render(r *request, rep *reply) ([]byte, error) {
+	var page bytes.Buffer
+	err := templates.ExecuteTemplate(&page, rep.template+".html", &frame{
+		Title: rep.title, Route: cmp.Or(r.name, "./"), Query: clip(trim(r.values.Get("q")), maxSearch), Version: styleVersion,
+		Access: r.access, Nav: c.nav, Data: rep.data, console: c, now: time.Now(),
+	})
+	return bytes.ToValidUTF8(page.Bytes(), []byte("\uFFFD")), err
+}
+
+func marshal(v any) ([]byte, error) {
+	return json.Marshal(v, json.Deterministic(true), jsonv1.FormatDurationAsNano(true),
+		jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
+}
+
+func unmarshal(data []byte, v any) error {
+	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v, json.RejectUnknownMembers(true))
+}
+
+// safeName makes a file name of stored text. It keeps the end, which has the extension.
+func safeName(name string) string {
+	runes := []rune(strings.Map(func(r rune) rune {
+		if unicode.IsLetter(r) || unicode.IsDigit(r) || r == '-' || r == '.' {
+			return r
+		}
+		return '_'
+	}, name))
+	return string(runes[max(len(runes)-100, 0):])
+}
+
+const unrevealed = "The console could not answer. The cause is in the application's log."
+
+// explain returns what the user may know of an error, or nil.
+func explain(err error) *problem {
+	if p, ok := errors.AsType[*problem](err); ok {
+		return p
+	}
+	for _, known := range []struct {
+		err    error
+		status int
+	}{
+		{saga.ErrNotFound, http.StatusNotFound},
+		{saga.ErrState, http.StatusConflict},
+		{saga.ErrTooLarge, http.StatusBadRequest},
+		{ErrBadRequest, http.StatusBadRequest},
+	} {
+		if errors.Is(err, known.err) {
+			return &problem{known.status, sentence(strings.Replace(err.Error(), known.err.Error()+": ", "", 1))}
+		}
+	}
+	return nil
+}
+
+type failurePage struct {
+	Error string `json:"error"`
+}
+
+func (c *console) failure(r *request, err error) *reply {
+	p := explain(err)
+	if p == nil {
+		c.log(r, err)
+		p = &problem{http.StatusInternalServerError, unrevealed}
+	}
+	return &reply{status: p.status, template: "failure", title: http.StatusText(p.status), data: failurePage{clip(p.text, 2000)}}
+}
+
+func (c *console) log(r *request, err error) {
+	if ctx := r.http.Context(); ctx.Err() == nil {
+		c.Logger.ErrorContext(ctx, "folio: the console could not answer", "page", r.name, "error", err)
+	}
+}

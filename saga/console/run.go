@@ -1,0 +1,165 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+
+	"github.com/folio/folio/saga"
+)
+
+const stepsShown = 20
+
+type runPage struct {
+	Run       saga.Info       `json:"run"`
+	Diagnosis *Cause          `json:"diagnosis,omitempty"`
+	Labels    []string        `json:"labels,omitempty"`
+	Parent    *saga.Ref       `json:"parent,omitempty"`
+	Pruned    bool            `json:"pruned,omitzero"`
+	TraceID   string          `json:"trace_id,omitempty"`
+	Input     *value          `json:"input,omitempty"`
+	Result    *value          `json:"result,omitempty"`
+	Steps     window[stepRow] `json:"steps"`
+	Timeline  window[entry]   `json:"timeline"`
+	Sections  sections        `json:"views"`
+
+	// Doubtful is the first step that can be settled.
+	Doubtful  *stepRow `json:"-"`
+	Retryable bool     `json:"-"`
+	Notice    string   `json:"-"`
+}
+
+// stepRow is a step without its values, which may be huge.
+type stepRow struct {
+	ID         int    `json:"id"`
+	Name       string `json:"name"`
+	Key        string `json:"key"`
+	Undo       bool   `json:"undo,omitzero"`
+	State      string `json:"state"`
+	Attempts   int    `json:"attempts"`
+	Settleable bool   `json:"settleable,omitzero"`
+	URL        string `json:"url"`
+	SettleURL  string `json:"-"`
+}
+
+func rowOf(run saga.Info, s *saga.StepReport) stepRow {
+	id := strconv.Itoa(s.ID)
+	return stepRow{s.ID, s.Name, s.Key, s.Undo, s.State, s.Attempts, s.Settleable, about("step", run, "step", id), about("settle", run, "step", id)}
+}
+
+// window is one page of a list that may be very long.
+type window[T any] struct {
+	Items []T `json:"items"`
+	// First and Last count from 1.
+	First    int    `json:"first"`
+	Last     int    `json:"last"`
+	Total    int    `json:"total"`
+	Previous string `json:"previous,omitempty"`
+	Next     string `json:"next,omitempty"`
+}
+
+// cut returns the page of a list that the request's parameter asks for, by the
+// number of items to skip.
+func cut[S, T any](r *request, all []S, size, skip int, base, parameter string, show func(S) T) (window[T], error) {
+	skip, err := r.number(parameter, skip)
+	skip = min(skip, len(all))
+	w := window[T]{First: skip + 1, Last: min(skip+size, len(all)), Total: len(all)}
+	for _, item := range all[skip:w.Last] {
+		w.Items = append(w.Items, show(item))
+	}
+	if skip > 0 {
+		w.Previous = address(base, parameter, strconv.Itoa(max(skip-size, 0)))
+	}
+	if w.Last < w.Total {
+		w.Next = address(base, parameter, strconv.Itoa(w.Last))
+	}
+	return w, err
+}
+
+var notices = map[string]string{
+	"retry":  "The retry is recorded. Reload to follow the run.",
+	"cancel": "The request to cancel is recorded. Reload to follow the run.",
+	"settle": "The settlement is recorded. Reload to follow the run.",
+}
+
+func (c *console) run(r *request) (*reply, error) {
+	report, err := c.report(r)
+	if err != nil {
+		return nil, err
+	}
+	run := report.Info
+	page := runPage{
+		Run: run, Diagnosis: c.diagnose(run), Labels: report.Labels, Parent: report.Parent, Pruned: report.Pruned,
+		Input:     valueOf(report.Input, longValue, about("download", run, "part", "input")),
+		Result:    valueOf(report.Result, longValue, about("download", run, "part", "result")),
+		Retryable: retryable(run.State), Notice: notices[r.values.Get("done")],
+	}
+	if i := slices.IndexFunc(report.Events, func(ev saga.Event) bool { return ev.TraceID != "" }); i >= 0 {
+		page.TraceID = report.Events[i].TraceID
+	}
+	if i := slices.IndexFunc(report.Steps, func(s saga.StepReport) bool { return s.Settleable }); i >= 0 {
+		page.Doubtful = new(rowOf(run, &report.Steps[i]))
+	}
+	show := func(s *saga.StepReport) stepRow { return rowOf(run, s) }
+	if page.Steps, err = cut(r, byUrgency(report.Steps), stepsShown, 0, about("run", run), "steps", show); err != nil {
+		return nil, err
+	}
+	if page.Timeline, err = timeline(r, report, 0, about("run", run)); err != nil {
+		return nil, err
+	}
+	page.Sections = c.gather(r, func(p Plugin) ([]Section, error) {
+		if p.Run == nil {
+			return nil, nil
+		}
+		return p.Run(r.ctx, report)
+	})
+	return &reply{template: "run", title: clip(run.Key.String(), 80), data: page}, nil
+}
+
+// byUrgency keeps the order of steps that fit on one page. Of more, it puts
+// first those that hold the run up.
+func byUrgency(steps []saga.StepReport) []*saga.StepReport {
+	var ranks [3][]*saga.StepReport
+	for i := range steps {
+		rank := 2
+		switch s := &steps[i]; {
+		case len(steps) <= stepsShown, s.Settleable:
+			rank = 0
+		case s.Result == nil:
+			rank = 1
+		}
+		ranks[rank] = append(ranks[rank], &steps[i])
+	}
+	return slices.Concat(ranks[:]...)
+}
+
+func stepOf(report *saga.Report, id int) *saga.StepReport {
+	i, found := slices.BinarySearchFunc(report.Steps, id, func(s saga.StepReport, id int) int { return cmp.Compare(s.ID, id) })
+	if !found {
+		return nil
+	}
+	return &report.Steps[i]
+}
+
+type stepPage struct {
+	Run         saga.Info     `json:"run"`
+	Step        stepRow       `json:"step"`
+	Destination string        `json:"destination,omitempty"`
+	Input       *value        `json:"input,omitempty"`
+	Result      *value        `json:"result,omitempty"`
+	Timeline    window[entry] `json:"timeline"`
+}
+
+func (c *console) step(r *request) (*reply, error) {
+	report, s, err := c.reportAndStep(r)
+	if err != nil {
+		return nil, err
+	}
+	page := stepPage{
+		Run: report.Info, Step: rowOf(report.Info, s), Destination: s.Destination,
+		Input:  valueOf(s.Input, longValue, stepFile(report, s, "input")),
+		Result: valueOf(s.Result, longValue, stepFile(report, s, "result")),
+	}
+	page.Timeline, err = timeline(r, report, s.ID, page.Step.URL)
+	return &reply{template: "step", title: s.Name, data: page}, err
+}
