@@ -1,0 +1,75 @@
+package aster
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"net/http"
+	"strings"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/httpapi"
+)
+
+func replayed(reply *httpapi.Reply) bool {
+	return strings.EqualFold(reply.Header.Get("Idempotent-Replayed"), "true")
+}
+
+// receipt reads a 2xx. The names id, consecutive_number and clave are a guess,
+// so none is required.
+func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
+	top := reply.Object()
+	annulled := r.Kind == steps.KindAnnulment && reply.Status == http.StatusNoContent
+	if !annulled && !replayed(reply) && (len(top) == 0 || top.HasError() || string(top["success"]) == "false") {
+		return steps.Receipt{}, reply.Undecided()
+	}
+	out := steps.Receipt{Reply: reply.Text(), Replayed: replayed(reply), AlreadyHeld: replayed(reply) && !r.Unknown}
+	if r.Kind == steps.KindAnnulment {
+		return out, nil // any id or number in it is the annulled document's
+	}
+	data := top.Object("data")
+	field := func(name string) string { return cmp.Or(data.Text(name), top.Text(name)) }
+	out.ID, out.Number = field("id"), cmp.Or(r.Number, field("consecutive_number"))
+	if r.Kind != steps.KindReceiverMessage { // whose clave would be the supplier's
+		if clave := field("clave"); r.Clave != "" && clave != "" && !strings.EqualFold(clave, r.Clave) {
+			return steps.Receipt{}, reply.Err(saga.KindDuplicate, "clave_mismatch", "the reply is about a document with another clave")
+		}
+		out.Clave = cmp.Or(r.Clave, field("clave"))
+	}
+	return out, nil
+}
+
+// failure reads any other reply.
+func failure(reply *httpapi.Reply) error {
+	if !reply.Refuses() && reply.Status != http.StatusConflict || !json.Valid(reply.Body) {
+		return reply.Undecided()
+	}
+	// The envelope is not public, so a code counts anywhere in it. One that is
+	// only quoted from the document errs towards "may have issued".
+	text := bytes.ToLower(reply.Body)
+	for _, known := range []struct {
+		kind          saga.Kind
+		code, message string
+	}{
+		{saga.KindDuplicate, "duplicate_consecutive", "Aster has a document with this number"},
+		{saga.KindDuplicate, "idempotency_key_reused", "the key was first used with another body or route"},
+		{saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed"},
+	} {
+		if bytes.Contains(text, []byte(known.code)) {
+			return reply.Err(known.kind, known.code, known.message)
+		}
+	}
+
+	// A gateway's JSON has a bare message, and says 400 or 413 rather than 422.
+	top := reply.Object()
+	own := replayed(reply) || top.HasError() || top.Text("code") != "" || top != nil && reply.Status == http.StatusUnprocessableEntity
+	if !own || reply.Status == http.StatusConflict {
+		return reply.Undecided()
+	}
+	rejection := reply.Rejection()
+	// Aster stores its refusals, so this is the key's one answer. Size is
+	// checked before a key is looked at.
+	rejection.Settles = reply.Status != http.StatusRequestEntityTooLarge || replayed(reply)
+	return rejection
+}

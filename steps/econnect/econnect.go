@@ -1,0 +1,114 @@
+// Package econnect delivers documents to eConnect's Procurement Service Bus, a
+// Peppol access point, and takes its webhooks.
+//
+// It follows eConnect's public documentation, and has run only against a simulator.
+package econnect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"slices"
+	"strings"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/httpapi"
+)
+
+const name = "econnect"
+
+// Config configures the provider. Its first five fields are required.
+type Config struct {
+	// BaseURL and TokenURL have no default. In production they are
+	// https://psb.econnect.eu and https://identity.econnect.eu/connect/token.
+	BaseURL, TokenURL      string
+	ClientID, ClientSecret string
+	// Party is the partyId to send as, such as 0106:12345678. Every documentId
+	// is derived from it, so never change its spelling.
+	Party string
+
+	// Multipart sends XML as a form part named file, as eConnect's SDK does.
+	// The default is a plain XML body, as its page on idempotency shows.
+	Multipart bool
+	// Webhook declares that a [Webhook] is mounted and registered with eConnect,
+	// so that a verdict is expected for each invoice and credit note.
+	Webhook bool
+
+	// SubscriptionKey is for accounts that still have one.
+	SubscriptionKey string
+	// Account, AllowHTTP and Transport are as in httpapi.Config. A new
+	// ClientSecret for the same ClientID needs no Account.
+	Account   string
+	AllowHTTP bool
+	Transport http.RoundTripper
+}
+
+type provider struct {
+	client    *httpapi.Client
+	party     string
+	multipart bool
+}
+
+// New returns the provider, whose name is "econnect". It makes no request.
+// eConnect cannot annul, so an annulment is a credit note.
+func New(config Config) (steps.Provider, error) {
+	secret := http.Header{}
+	if config.SubscriptionKey != "" {
+		secret.Set("Subscription-Key", config.SubscriptionKey)
+	}
+	client, err := httpapi.New(httpapi.Config{
+		BaseURL: config.BaseURL, Account: config.Account, AllowHTTP: config.AllowHTTP, Transport: config.Transport,
+		OAuth:  &httpapi.OAuth{TokenURL: config.TokenURL, ClientID: config.ClientID, ClientSecret: config.ClientSecret, Scopes: []string{"ap"}},
+		Header: http.Header{"Accept": {"application/json"}}, SecretHeader: secret,
+	})
+	p := &provider{client: client, party: strings.TrimSpace(config.Party), multipart: config.Multipart}
+	if err == nil && p.party == "" {
+		err = errors.New("a Party is required")
+	}
+	if err != nil {
+		return steps.Provider{}, fmt.Errorf("econnect: %w", err)
+	}
+	// The zero Retry is eConnect's advice: from 1 second, doubling to 60.
+	return steps.Provider{
+		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: client.Limit(), Webhook: config.Webhook,
+		Check: p.check, Destination: p.destination, Send: p.send,
+	}, nil
+}
+
+func (p *provider) documentID(r steps.Request) string {
+	return r.Key.UUID(p.party, r.Tenant, string(r.Kind))
+}
+
+// destination counts the client in, since the scope of a documentId is not public.
+func (p *provider) destination(r steps.Request) steps.Destination {
+	return steps.Destination{Endpoint: name + " " + p.client.BaseURL() + " " + p.party, Key: p.documentID(r), Credentials: p.client.Account()}
+}
+
+func (p *provider) check(r steps.Request) error {
+	_, err := p.request(r)
+	return err
+}
+
+func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, error) {
+	request, err := p.request(r)
+	if err != nil {
+		return steps.Receipt{}, saga.Park("bad_request", err)
+	}
+	reply, err := p.client.Do(ctx, request)
+	if err != nil {
+		return steps.Receipt{}, err
+	}
+	switch body := reply.Object(); {
+	case reply.Status/100 == 2 && body.Text("id") != "":
+		return steps.Receipt{ID: body.Text("id"), Reply: reply.Text()}, nil
+	case reply.Status == http.StatusConflict && (reply.Empty() || body != nil):
+		// The body of a 409 is not documented, and eConnect's page shows none.
+		return steps.Receipt{ID: request.Key, Reply: reply.Text(), Replayed: true, AlreadyHeld: !r.Unknown}, nil
+	case reply.Refuses() && (body.Text("code") != "" || body.HasError()):
+		return steps.Receipt{}, reply.Rejection()
+	}
+	return steps.Receipt{}, reply.Undecided()
+}

@@ -1,0 +1,54 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/folio/folio/telemetry"
+)
+
+// clientSpan stands in for otelhttp's, which would record the filled URL, with
+// its claves and query, and send the application's baggage to the provider.
+type clientSpan struct{ trace.Span }
+
+func startSpan(req *http.Request, path string, attempt int) (context.Context, clientSpan) {
+	ctx := req.Context()
+	port, err := strconv.Atoi(req.URL.Port())
+	if err != nil {
+		port = map[string]int{"http": 80, "https": 443}[req.URL.Scheme]
+	}
+	attributes := []attribute.KeyValue{
+		telemetry.KeyFrom(ctx),
+		attribute.String("http.request.method", req.Method),
+		attribute.String("server.address", req.URL.Hostname()),
+		attribute.Int("server.port", port),
+		attribute.String("url.template", path),
+		attribute.String("url.full", req.URL.Scheme+"://"+req.URL.Host+path),
+	}
+	if attempt > 1 {
+		attributes = append(attributes, attribute.Int("http.request.resend_count", attempt-1))
+	}
+	ctx, span := trace.SpanFromContext(ctx).TracerProvider().Tracer(telemetry.Scope).
+		Start(ctx, req.Method+" "+path, trace.WithSpanKind(trace.SpanKindClient), trace.WithAttributes(attributes...))
+	return ctx, clientSpan{span}
+}
+
+// end takes a reply's status, or else the code of a failure.
+func (s clientSpan) end(status int, failure string) {
+	if status != 0 {
+		s.SetAttributes(attribute.Int("http.response.status_code", status))
+	}
+	if status >= http.StatusBadRequest {
+		failure = strconv.Itoa(status)
+	}
+	if failure != "" {
+		s.SetAttributes(telemetry.ErrorType.String(failure))
+		s.SetStatus(codes.Error, "")
+	}
+	s.End()
+}
