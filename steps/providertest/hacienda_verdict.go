@@ -122,12 +122,20 @@ func (h *Hacienda) view(d Document, file *haciendaFile, annex bool) object {
 }
 
 // mensajeHacienda has the fields that a client reads. Unlike the real one it is
-// not signed, and has no names or totals.
+// not signed, and has no names or taxes.
 func (h *Hacienda) mensajeHacienda(clave string, d Document) []byte {
 	message := struct {
 		XMLName                                       xml.Name `xml:"https://cdn.comprobanteselectronicos.go.cr/xml-schemas/v4.4/mensajeHacienda MensajeHacienda"`
 		Clave, Mensaje, EstadoMensaje, DetalleMensaje string
+		NumeroCedulaReceptor, TotalFactura            string `xml:",omitempty"`
 	}{Clave: clave, Mensaje: "1", EstadoMensaje: "Aceptado", DetalleMensaje: "El comprobante electrónico fue aceptado."}
+	var sent struct {
+		Receptor                           string `xml:"Receptor>Identificacion>Numero"`
+		Total                              string `xml:"ResumenFactura>TotalComprobante"`
+		NumeroCedulaReceptor, TotalFactura string // of a Mensaje Receptor
+	}
+	_ = xml.Unmarshal(d.Body, &sent) // bodies need not be XML
+	message.NumeroCedulaReceptor, message.TotalFactura = sent.Receptor+sent.NumeroCedulaReceptor, sent.Total+sent.TotalFactura
 	if d.Status == Rejected {
 		message.Mensaje, message.EstadoMensaje, message.DetalleMensaje = "3", "Rechazado", d.Reason
 	}

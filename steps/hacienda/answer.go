@@ -1,0 +1,53 @@
+package hacienda
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/base64"
+	"encoding/xml"
+	"io"
+	"regexp"
+	"strings"
+	"unicode/utf8"
+
+	"golang.org/x/text/encoding/charmap"
+
+	"github.com/folio/folio/steps"
+)
+
+// answer is a MensajeHacienda. Any field may be missing.
+type answer struct {
+	Clave, EstadoMensaje, DetalleMensaje string
+	NumeroCedulaReceptor, TotalFactura   string
+}
+
+// readAnswer returns the XML as Hacienda signed it, and as much as can be read
+// of it: a verdict stands without its explanation.
+func readAnswer(encoded string) (raw []byte, a answer) {
+	raw, err := base64.StdEncoding.DecodeString(encoded)
+	if err != nil || len(raw) == 0 {
+		return nil, a
+	}
+	decoder := xml.NewDecoder(bytes.NewReader(asUTF8(raw)))
+	decoder.CharsetReader = func(_ string, r io.Reader) (io.Reader, error) { return r, nil }
+	_ = decoder.Decode(&a)
+	return raw, a
+}
+
+// asUTF8 goes by the bytes, since Hacienda has sent Latin-1 declared as UTF-8.
+func asUTF8(text []byte) []byte {
+	if !utf8.Valid(text) {
+		text, _ = charmap.ISO8859_1.NewDecoder().Bytes(text) // every byte is a character
+	}
+	return text
+}
+
+// A rejection's detail lists its faults as lines that begin with a code, as "-99,".
+var faultCode = regexp.MustCompile(`(?m)^[\s\[]*(-[0-9]{1,4})\s*,`)
+
+func (a answer) explain(status steps.Status) (code, reason string) {
+	if match := faultCode.FindStringSubmatch(a.DetalleMensaje); match != nil && status == steps.Rejected {
+		code = match[1]
+	}
+	return code, cmp.Or(strings.TrimSpace(a.DetalleMensaje), strings.TrimSpace(a.EstadoMensaje))
+}

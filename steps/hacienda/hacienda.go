@@ -1,0 +1,139 @@
+// Package hacienda sends signed documents straight to the reception API of Costa
+// Rica's Ministerio de Hacienda, version 4.4, and polls for their verdicts.
+// Package xades signs them.
+//
+// It follows Hacienda's documents and the reports of other clients. It has run
+// only against a simulator, never against the live service or its sandbox.
+package hacienda
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/httpapi"
+)
+
+const name = "hacienda"
+
+// Config configures the provider. Its first five fields are required.
+type Config struct {
+	// BaseURL and TokenURL have no default. The first ends in /recepcion/v1.
+	BaseURL, TokenURL string
+	// ClientID is api-prod, or api-stag for the sandbox.
+	ClientID string
+	// Username and Password are those that Hacienda issued for the API.
+	Username, Password string
+
+	// CallbackURL is where a [Callback] is mounted. Verdicts are polled for
+	// with or without one; it only makes them arrive sooner.
+	CallbackURL string
+
+	// PerMinute is this process's share of Hacienda's limit on sends, and of
+	// its limit on look-ups. The default is 100, the whole of what the sandbox
+	// is reported to allow, so divide it among processes.
+	PerMinute int
+
+	// AllowHTTP and Transport are as in httpapi.Config.
+	AllowHTTP bool
+	Transport http.RoundTripper
+}
+
+type provider struct {
+	client      *httpapi.Client
+	callbackURL string
+	posts, gets budget
+}
+
+// New returns the provider, whose name is "hacienda". It makes no request.
+// Hacienda cannot annul, so an annulment is a credit note.
+//
+// A document's body is its signed XML, of any type: all that the API asks for is
+// read from it. A Mensaje Receptor does not hold the types of its two ids, so
+// these are inferred from their lengths, unless the Params "emisor" and
+// "receptor" give them, as 01 to 06.
+func New(config Config) (steps.Provider, error) {
+	if config.Username == "" {
+		return steps.Provider{}, errors.New("hacienda: Username and Password are required")
+	}
+	client, err := httpapi.New(httpapi.Config{
+		BaseURL: config.BaseURL, AllowHTTP: config.AllowHTTP, Transport: config.Transport,
+		OAuth: &httpapi.OAuth{TokenURL: config.TokenURL, ClientID: config.ClientID, Username: config.Username, Password: config.Password},
+	})
+	if err = cmp.Or(err, config.check()); err != nil {
+		return steps.Provider{}, fmt.Errorf("hacienda: %w", err)
+	}
+	perMinute := float64(cmp.Or(config.PerMinute, 100))
+	p := &provider{client: client, callbackURL: config.CallbackURL, posts: newBudget(perMinute / 10), gets: newBudget(perMinute / 5)}
+
+	// Polls leave room for the look-ups that follow duplicates.
+	sends, polls := client.Limit(), client.Limit()
+	sends.Rate, polls.Rate, polls.Name = 0.9*perMinute/60, 0.8*perMinute/60, polls.Name+" polls"
+	return steps.Provider{
+		Name: name, Limit: sends, PollLimit: polls, Timeout: time.Minute,
+		Check: check, Destination: p.destination, Send: p.send, Find: p.find, Poll: p.poll,
+	}, nil
+}
+
+func (c Config) check() error {
+	if u, err := url.Parse(c.CallbackURL); c.CallbackURL != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
+		return errors.New("CallbackURL is not an absolute http or https URL")
+	}
+	if c.PerMinute < 0 {
+		return errors.New("PerMinute is negative")
+	}
+	return nil
+}
+
+func check(r steps.Request) error {
+	_, err := read(r)
+	return err
+}
+
+// destination has no credentials: Hacienda knows a clave whoever sends it.
+func (p *provider) destination(r steps.Request) steps.Destination {
+	return steps.Destination{Endpoint: name + " " + p.client.BaseURL(), Key: wireKey(r)}
+}
+
+func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, error) {
+	d, err := read(r)
+	if err != nil {
+		return steps.Receipt{}, saga.Park("bad_request", err)
+	}
+	reply, err := p.posts.do(ctx, p.client, httpapi.Request{
+		Route: "POST /recepcion", Header: http.Header{"Content-Type": {"application/json"}},
+		Body: d.envelope(r.Body, p.callbackURL), Key: d.key(), Attempt: r.Attempt,
+	})
+	if err != nil {
+		return steps.Receipt{}, err
+	}
+
+	location, cause := reply.Header.Get("Location"), errorCause(reply)
+	switch {
+	case reply.Status == http.StatusCreated || reply.Status == http.StatusAccepted:
+		if strings.Contains(location, d.clave.String()) || location == "" && reply.Empty() {
+			return d.receipt(r.Now, location), nil
+		}
+	case reply.Status != http.StatusBadRequest || cause == "":
+	case !says(cause, "ya fue recibido"):
+		return steps.Receipt{}, reply.Err(saga.KindRejected, "refused", cause)
+	case r.Unknown:
+		return steps.Receipt{}, reply.Err(saga.KindDuplicate, "already_received", cause)
+	default:
+		return p.findUnsent(ctx, r, d)
+	}
+	return steps.Receipt{}, reply.Undecided()
+}
+
+func errorCause(reply *httpapi.Reply) string {
+	return string(asUTF8([]byte(reply.Header.Get("X-Error-Cause"))))
+}
+
+func says(cause, phrase string) bool { return strings.Contains(strings.ToLower(cause), phrase) }
