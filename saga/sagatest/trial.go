@@ -1,0 +1,213 @@
+package sagatest
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/memory"
+)
+
+const (
+	year      = 365 * 24 * time.Hour
+	downtime  = 15 * time.Second // the default lease
+	longAfter = 400 * 24 * time.Hour
+	patience  = 90 * 24 * time.Hour // for a signal that is never sent
+
+	// A run that is still waiting after either of these is stuck. The default
+	// retry policy fits within both.
+	maxWaits = 500
+	maxTime  = 10 * year
+)
+
+var operator = saga.Action{By: "sagatest", Why: "it is part of the scenario"}
+
+// trial is one scenario being played. It alternates between a process that
+// works until nothing is due, and the outside world: signals, an operator, time.
+type trial struct {
+	scenario
+	subject
+	store *timeline
+
+	cancelled bool
+	reports   []*saga.Report // of every run at the end, the first started first
+	effected  []Effect
+	findings  []finding
+
+	mu       sync.Mutex // guards the rest while a process lives
+	refs     []saga.Ref
+	calls    []*call
+	commits  int
+	lastCall *call
+	happened []string
+	// How many calls and commits came before the latest rejection or cancel.
+	turnCalls, turnCommits int
+	unwinding              bool
+}
+
+func newTrial(sc scenario, sub subject, store saga.Store) *trial {
+	if store == nil {
+		store = memory.New()
+	}
+	return &trial{scenario: sc, subject: sub, store: &timeline{Store: store}}
+}
+
+// engine makes a new one each time, as an engine remembers the clock and any
+// Retry-After. Its lease never lapses by itself, however slow the machine.
+func (t *trial) engine(store saga.Store) (*saga.Engine, error) {
+	config := saga.Config{Store: store, Lease: year, Poll: time.Millisecond, Logger: slog.New(slog.DiscardHandler)}
+	return saga.New(config, t.sagas...)
+}
+
+// outside calls f with an engine that meets no faults.
+func (t *trial) outside(ctx context.Context, f func(context.Context, *saga.Engine) error) error {
+	e, err := t.engine(t.store)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = e.Stop(ctx) }() // fails only with ctx, which the caller notices
+	return f(ctx, e)
+}
+
+func (t *trial) play(ctx context.Context) error {
+	if t.prepare != nil {
+		if err := t.outside(ctx, t.prepare); err != nil {
+			return fmt.Errorf("in Prepare: %w", err)
+		}
+	}
+	if t.silent {
+		t.happened = append(t.happened, "no signal is sent")
+	}
+	// After a crash the caller cannot know whether the run began, and starts it again.
+	for waits, start, more := 0, true, true; more && waits < maxWaits; waits++ {
+		crashed, err := t.work(ctx, start)
+		if start = crashed; err == nil && crashed {
+			err = t.restart(ctx)
+		} else if err == nil {
+			err = t.outside(ctx, func(ctx context.Context, e *saga.Engine) (err error) {
+				more, err = t.intervene(ctx, e)
+				return err
+			})
+		}
+		if err != nil {
+			return fmt.Errorf("%w\n\tscenario: %s", err, t.story())
+		}
+	}
+	return t.outside(ctx, t.collect)
+}
+
+// restart lets the dead process's leases lapse.
+func (t *trial) restart(ctx context.Context) error {
+	down := downtime
+	if t.late {
+		// The only real wait: it shows up a key made from time.Now().Unix().
+		time.Sleep(time.Until(time.Now().Truncate(time.Second).Add(time.Second)))
+		t.happened, down = append(t.happened, "a restart 400 days later"), longAfter
+	}
+	if err := t.store.skip(ctx, down, t.advance); err != nil {
+		return err
+	}
+	return t.store.expireLeases(ctx, t.refs)
+}
+
+// intervene does the next thing that the runs need from outside, and reports
+// whether there was any.
+func (t *trial) intervene(ctx context.Context, e *saga.Engine) (more bool, err error) {
+	runs, err := t.store.Find(ctx, t.refs)
+	if err != nil || !slices.ContainsFunc(runs, unfinished) {
+		return false, err
+	}
+	for _, run := range runs {
+		if run.State != saga.Parked {
+			continue
+		}
+		if acted, err := t.resolve(ctx, e, run.Ref); acted || err != nil || run.Due.IsZero() {
+			return acted, err
+		}
+	}
+	if t.signal != nil && !t.silent {
+		if err := t.signal(ctx, e); err != nil {
+			return false, fmt.Errorf("in Signal: %w", err)
+		}
+	}
+	if t.silent && !t.cancelled && t.store.passed > patience {
+		return true, t.cancel(ctx, e)
+	}
+	wait, due, err := t.store.untilDue(ctx, t.refs)
+	if err != nil || !due || t.store.passed > maxTime {
+		return false, err
+	}
+	return true, t.store.skip(ctx, wait, t.advance)
+}
+
+func unfinished(run saga.StoredRun) bool { return run.State != "" && !run.State.Finished() }
+
+// resolve plays an operator who finds out the truth about an unknown step.
+// Parking for one is safe, so it is no finding, unless no fault explains it.
+func (t *trial) resolve(ctx context.Context, e *saga.Engine, ref saga.Ref) (acted bool, err error) {
+	report, err := inspect(ctx, e, ref)
+	if err != nil || len(t.happened) == 0 || report.Cause.Code == codeDrift {
+		return false, err
+	}
+	for _, step := range report.Steps {
+		c := cmp.Or(t.callOf(report, step), &call{}) // the crash may have come before the call
+		if step.State != "unknown" || !step.Settleable || step.Name != report.Cause.Step || c.settled {
+			continue
+		}
+		if c.faulted && c.target == t.abandon && !t.cancelled {
+			return true, t.cancel(ctx, e)
+		}
+		c.settled = true
+		return true, e.Settle(ctx, ref.Saga, report.Key, saga.Settlement{Step: step.ID, Result: c.result}, operator)
+	}
+	return false, nil
+}
+
+func (t *trial) cancel(ctx context.Context, e *saga.Engine) error {
+	t.cancelled, t.happened = true, append(t.happened, "the run is cancelled")
+	t.turn()
+	key, err := keys.Parse(t.refs[0].Key)
+	if err != nil {
+		return err
+	}
+	return e.Cancel(ctx, t.name, key, operator)
+}
+
+func (t *trial) turn() { t.turnCalls, t.turnCommits = len(t.calls), t.commits }
+
+// collect reads how the trial ended, while the fakes are still open.
+func (t *trial) collect(ctx context.Context, e *saga.Engine) error {
+	for _, ref := range t.refs {
+		report, err := inspect(ctx, e, ref)
+		if err != nil {
+			return err
+		}
+		t.reports = append(t.reports, report)
+	}
+	if len(t.reports) == 0 {
+		return fmt.Errorf("the run of %s was in the store before it was started", t.name)
+	}
+	if t.effects != nil {
+		t.effected = t.effects()
+	}
+	if t.verify != nil {
+		if err := t.verify(t.reports[0]); err != nil {
+			t.report(verifyFailed, "", "%v", err)
+		}
+	}
+	return nil
+}
+
+func inspect(ctx context.Context, e *saga.Engine, ref saga.Ref) (*saga.Report, error) {
+	key, err := keys.Parse(ref.Key)
+	if err != nil {
+		return nil, err
+	}
+	return e.Inspect(ctx, ref.Saga, key)
+}
