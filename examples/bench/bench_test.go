@@ -1,0 +1,50 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/examples/bench/internal/wide"
+)
+
+func TestMain(m *testing.M) {
+	wide.ServeIfChild()
+	os.Exit(m.Run())
+}
+
+// The harness checks every result itself, so a run without an error says much.
+func TestSmoke(t *testing.T) {
+	lines := func(t *testing.T, args string) []string {
+		var out bytes.Buffer
+		require.NoError(t, run(t.Context(), strings.Fields(args), &out, io.Discard), &out)
+		return slices.Collect(strings.Lines(out.String()))
+	}
+
+	t.Run("the comparison prints a line of JSON for each cell", func(t *testing.T) {
+		var cells []any
+		for _, line := range lines(t, "-json -stores sqlite -callers 4 -round 10ms -keys 10") {
+			var cell map[string]any
+			require.NoError(t, json.Unmarshal([]byte(line), &cell))
+			require.ElementsMatch(t, []string{"system", "store", "workload", "callers", "per_second", "p50_ms", "p99_ms"}, slices.Collect(maps.Keys(cell)))
+			cells = append(cells, cell["system"], cell["workload"])
+		}
+		require.Equal(t, []any{"folio", "w3", "dbos", "w3", "river", "w3", "folio", "replay", "dbos", "replay", "river", "replay"}, cells)
+	})
+
+	t.Run("the wide cases pass at small sizes", func(t *testing.T) {
+		// Recovery has to wait for real leases to end.
+		cases := slices.DeleteFunc(wide.Cases(), func(name string) bool { return name == "recovery" })
+		printed := strings.Join(lines(t, "-wide -stores sqlite -scale 0.0002 -round 5ms -cases "+strings.Join(cases, ",")), "")
+		for _, name := range cases {
+			require.Contains(t, printed, " "+name+" ")
+		}
+	})
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/folio/folio/examples/bench/internal/compare"
+	"github.com/folio/folio/examples/bench/internal/scratch"
+	"github.com/folio/folio/examples/bench/internal/wide"
+)
+
+type options struct {
+	json, quick, wide                 bool
+	systems, stores, workloads, cases []string
+	callers                           []int
+	round, limit                      time.Duration
+	keys                              int
+	scale                             float64
+	cpuProfile, memProfile            string
+}
+
+func parse(args []string, log io.Writer) (*options, error) {
+	o := &options{systems: compare.Systems, workloads: compare.Workloads}
+	set := flag.NewFlagSet("bench", flag.ExitOnError)
+	list := func(to *[]string, name, usage string, known []string) {
+		set.Func(name, usage+", from "+strings.Join(known, ","), func(text string) error {
+			*to = nil
+			for item := range strings.SplitSeq(text, ",") {
+				if !slices.Contains(known, item) || slices.Contains(*to, item) {
+					return fmt.Errorf("%q is unknown or repeated", item)
+				}
+				*to = append(*to, item)
+			}
+			return nil
+		})
+	}
+	set.BoolVar(&o.json, "json", false, "print the comparison as one line of JSON for each cell")
+	set.BoolVar(&o.quick, "quick", false, "compare at 1 and 64 callers, in shorter rounds")
+	set.BoolVar(&o.wide, "wide", false, "time Folio alone on many kinds of work")
+	list(&o.systems, "systems", "systems to compare", compare.Systems)
+	list(&o.workloads, "workloads", "workloads to compare", compare.Workloads)
+	list(&o.stores, "stores", "databases (mysql only with -wide)", wide.Stores)
+	list(&o.cases, "cases", "cases of -wide (heap-million runs only if named)", wide.Cases())
+	set.Func("callers", "numbers of callers to compare (default 1,16,64)", o.setCallers)
+	set.DurationVar(&o.round, "round", 0, "length of one round (default 1.5s; 600ms with -quick or -wide)")
+	set.IntVar(&o.keys, "keys", 0, "finished keys that replays draw from (default 5000; 2000 with -quick)")
+	set.Float64Var(&o.scale, "scale", 1, "multiply the sizes of -wide by this")
+	set.DurationVar(&o.limit, "limit", 15*time.Minute, "fail a case of -wide that takes longer at one size")
+	set.StringVar(&o.cpuProfile, "cpuprofile", "", "write a CPU profile of the whole run to this `file`")
+	set.StringVar(&o.memProfile, "memprofile", "", "write a profile of the whole run's allocations to this `file`")
+	_ = set.Parse(args) // exits on an error
+
+	switch {
+	case set.NArg() > 0:
+		return nil, fmt.Errorf("%q is not a flag", set.Arg(0))
+	case o.round < 0 || o.keys < 0 || o.scale <= 0 || o.limit <= 0:
+		return nil, errors.New("-round, -keys, -scale and -limit must be positive")
+	case o.wide && (o.json || o.quick || o.callers != nil):
+		return nil, errors.New("-json, -quick and -callers do not go with -wide")
+	case !o.wide && (o.cases != nil || slices.Contains(o.stores, scratch.MySQL)):
+		return nil, errors.New("-cases and the store mysql need -wide")
+	}
+	round, keys, callers := 1500*time.Millisecond, 5000, []int{1, 16, 64}
+	if o.quick || o.wide {
+		round, keys, callers = 600*time.Millisecond, 2000, []int{1, 64}
+	}
+	o.round, o.keys = cmp.Or(o.round, round), cmp.Or(o.keys, keys)
+	if o.callers == nil {
+		o.callers = callers
+	}
+	return o, o.chooseStores(log)
+}
+
+func (o *options) setCallers(text string) error {
+	for item := range strings.SplitSeq(text, ",") {
+		n, err := strconv.Atoi(item)
+		if err != nil || n < 1 {
+			return fmt.Errorf("%q is not a positive number", item)
+		}
+		o.callers = append(o.callers, n)
+	}
+	return nil
+}
+
+// chooseStores leaves out a server that is not there, unless it was asked for.
+func (o *options) chooseStores(log io.Writer) error {
+	if o.stores != nil {
+		for _, kind := range o.stores {
+			if !scratch.Available(kind) {
+				return fmt.Errorf("%s is not set", scratch.Variable(kind))
+			}
+		}
+		return nil
+	}
+	all := compare.Stores
+	if o.wide {
+		all = wide.Stores
+	}
+	for _, kind := range all {
+		if scratch.Available(kind) {
+			o.stores = append(o.stores, kind)
+		} else {
+			fmt.Fprintf(log, "skipping %s: %s is not set\n", kind, scratch.Variable(kind))
+		}
+	}
+	return nil
+}

@@ -1,0 +1,107 @@
+// Package compare measures Folio, DBOS and River on the same workloads, at the
+// same durability, taking turns in one process.
+package compare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/examples/bench/internal/load"
+	"github.com/folio/folio/examples/bench/internal/scratch"
+)
+
+const (
+	workloadW3     = "w3"
+	workloadReplay = "replay"
+)
+
+// What can be compared.
+var (
+	Systems   = []string{"folio", "dbos", "river"}
+	Stores    = []string{scratch.SQLite, scratch.Postgres}
+	Workloads = []string{workloadW3, workloadReplay}
+)
+
+// Plan selects the cells and says how long to measure each.
+type Plan struct {
+	Systems, Stores, Workloads []string
+	Callers                    []int
+	// Round is the length of one measurement. A warm-up of a quarter of it comes first.
+	Round time.Duration
+	// Keys is how many finished keys the replays draw from.
+	Keys int
+	// Log takes the durability settings and each round's figures.
+	Log io.Writer
+}
+
+// Cell is the median of one system's rounds.
+type Cell struct {
+	System    string  `json:"system"`
+	Store     string  `json:"store"`
+	Workload  string  `json:"workload"`
+	Callers   int     `json:"callers"`
+	PerSecond float64 `json:"per_second"`
+	P50       float64 `json:"p50_ms"`
+	P99       float64 `json:"p99_ms"`
+}
+
+// Run measures the plan's cells, and reports them a row at a time: every
+// system's cell for one store, workload and number of callers.
+func Run(ctx context.Context, plan Plan, report func(row []Cell) error) error {
+	for _, store := range plan.Stores {
+		b := &bench{Plan: plan, store: store, durability: map[string]string{}, filled: map[string]*scratch.Database{}}
+		if err := errors.Join(b.rows(ctx, report), b.drop()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *bench) rows(ctx context.Context, report func([]Cell) error) error {
+	for _, workload := range b.Workloads {
+		for _, callers := range b.Callers {
+			row, err := b.row(ctx, workload, callers)
+			if err != nil {
+				return err
+			}
+			if err := report(row); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (b *bench) row(ctx context.Context, workload string, callers int) ([]Cell, error) {
+	measure := b.w3
+	if workload == workloadReplay {
+		measure = b.replay
+	}
+	rounds := map[string][]load.Result{}
+	for round := range load.Rounds {
+		// Each round has another system go first, so none always follows the same one.
+		lead := round % len(b.Systems)
+		for _, name := range slices.Concat(b.Systems[lead:], b.Systems[:lead]) {
+			result, err := measure(ctx, name, callers)
+			if err != nil {
+				return nil, fmt.Errorf("%s on %s, %s with %d callers: %w", name, b.store, workload, callers, err)
+			}
+			rounds[name] = append(rounds[name], result)
+		}
+	}
+	var row []Cell
+	for _, name := range b.Systems {
+		fmt.Fprintf(b.Log, "rounds: %s on %s, %s, %d callers:", name, b.store, workload, callers)
+		for _, r := range rounds[name] {
+			fmt.Fprintf(b.Log, " %.0f", r.PerSecond)
+		}
+		fmt.Fprintln(b.Log)
+		m := load.Median(rounds[name])
+		row = append(row, Cell{name, b.store, workload, callers, m.PerSecond, load.Millis(m.P50), load.Millis(m.P99)})
+	}
+	return row, nil
+}

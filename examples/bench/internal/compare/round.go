@@ -1,0 +1,134 @@
+package compare
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"runtime"
+	"time"
+
+	"github.com/folio/folio/examples/bench/internal/load"
+	"github.com/folio/folio/examples/bench/internal/scratch"
+	"github.com/folio/folio/examples/bench/internal/w3"
+)
+
+// patience is how long past its time a round may take before it has hung.
+const patience = 3 * time.Minute
+
+// bench is a plan on one kind of store.
+type bench struct {
+	Plan
+	store      string
+	durability map[string]string            // by system, as last read
+	filled     map[string]*scratch.Database // by system, with Keys finished runs
+}
+
+// runner runs the nth order and checks its result.
+type runner = load.Op
+
+// w3 measures new sagas on an empty database.
+func (b *bench) w3(ctx context.Context, name string, callers int) (result load.Result, err error) {
+	database, err := scratch.Create(ctx, b.store)
+	if err != nil {
+		return result, err
+	}
+	err = b.with(ctx, name, database, func(ctx context.Context, run runner) (int, error) {
+		warm, err := load.For(ctx, callers, b.Round/4, run)
+		if err != nil {
+			return 0, err
+		}
+		result, err = load.For(ctx, callers, b.Round, func(ctx context.Context, i int) error { return run(ctx, warm.Ops+i) })
+		return warm.Ops + result.Ops, err
+	})
+	return result, errors.Join(err, database.Drop())
+}
+
+// replay measures finished keys, drawn at random, in a newly started system.
+func (b *bench) replay(ctx context.Context, name string, callers int) (result load.Result, err error) {
+	if b.filled[name] == nil {
+		if err := b.fill(ctx, name); err != nil {
+			return result, err
+		}
+	}
+	err = b.with(ctx, name, b.filled[name], func(ctx context.Context, run runner) (int, error) {
+		again := func(ctx context.Context, _ int) error { return run(ctx, rand.N(b.Keys)) }
+		if _, err := load.For(ctx, callers, b.Round/4, again); err != nil {
+			return 0, err
+		}
+		result, err = load.For(ctx, callers, b.Round, again)
+		return 0, err
+	})
+	return result, err
+}
+
+func (b *bench) fill(ctx context.Context, name string) error {
+	database, err := scratch.Create(ctx, b.store)
+	if err != nil {
+		return err
+	}
+	b.filled[name] = database
+	err = b.with(ctx, name, database, func(ctx context.Context, run runner) (int, error) {
+		_, err := load.Times(ctx, 64, b.Keys, run)
+		return b.Keys, err
+	})
+	if err != nil {
+		return err
+	}
+	return database.Settle(ctx)
+}
+
+func (b *bench) drop() (err error) {
+	for _, database := range b.filled {
+		err = errors.Join(err, database.Drop())
+	}
+	return err
+}
+
+
+// with starts a system, calls use, and stops the system, so that only one ever
+// runs. use returns how many sagas should have executed their steps.
+func (b *bench) with(ctx context.Context, name string, database *scratch.Database, use func(context.Context, runner) (int, error)) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*b.Round+patience)
+	defer cancel()
+	runtime.GC() // nobody pays for another's garbage
+	var work w3.Work
+	s, err := starters[name](ctx, database, &work)
+	if err != nil {
+		return err
+	}
+	sagas, err := use(ctx, func(ctx context.Context, n int) error {
+		order := w3.NewOrder(n)
+		result, err := s.run(ctx, order)
+		if err != nil {
+			return err
+		}
+		return w3.Check(order, result)
+	})
+	if err == nil {
+		err = b.checkDurability(ctx, name, database, s)
+	}
+	if err := errors.Join(err, s.stop()); err != nil {
+		return err
+	}
+	return work.Expect(sagas)
+}
+
+// checkDurability reads the settings after the load, from the connections that
+// bore it, and fails unless they are every other system's.
+func (b *bench) checkDurability(ctx context.Context, name string, database *scratch.Database, s *system) error {
+	settings, err := database.Durability(ctx, s.db)
+	if err != nil {
+		return err
+	}
+	if b.durability[name] == "" {
+		fmt.Fprintf(b.Log, "durability: %s on %s: %s\n", name, b.store, settings)
+	}
+	for other, theirs := range b.durability {
+		if theirs != settings {
+			return fmt.Errorf("unequal durability: it has %s, and %s had %s", settings, other, theirs)
+		}
+	}
+	b.durability[name] = settings
+	return nil
+}

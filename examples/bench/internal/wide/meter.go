@@ -1,0 +1,120 @@
+package wide
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"github.com/folio/folio/saga"
+)
+
+// meter counts what passes through the Store contract. A call is one query or
+// one short transaction. It spells out every method, so that a new one cannot
+// go uncounted.
+type meter struct {
+	store                saga.Store
+	calls, written, read atomic.Int64
+	// onCommit, if set, sees each batch of writes.
+	onCommit func([]saga.Write)
+}
+
+func (m *meter) wrap(store saga.Store) saga.Store {
+	m.store = store
+	return m
+}
+
+func (m *meter) called() saga.Store {
+	m.calls.Add(1)
+	return m.store
+}
+
+func (m *meter) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+	if m.onCommit != nil {
+		m.onCommit(writes)
+	}
+	for _, w := range writes {
+		addRecords(&m.written, w.Records)
+		if w.Run != nil {
+			addEntries(&m.written, w.Run.Entries)
+			if w.Run.Status != nil {
+				m.written.Add(int64(len(w.Run.Status.Summary)))
+			}
+		}
+	}
+	return m.called().Commit(ctx, writes)
+}
+
+func (m *meter) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
+	runs, err := m.called().Find(ctx, refs)
+	addRuns(&m.read, runs)
+	return runs, err
+}
+
+func (m *meter) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+	claimed, err := m.called().Claim(ctx, claim)
+	addRuns(&m.read, claimed.Runs)
+	return claimed, err
+}
+
+func (m *meter) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
+	entries, err := m.called().Journal(ctx, id, skip)
+	addEntries(&m.read, entries)
+	return entries, err
+}
+
+func (m *meter) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun, error) {
+	runs, err := m.called().List(ctx, query)
+	addRuns(&m.read, runs)
+	return runs, err
+}
+
+func (m *meter) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+	records, err := m.called().Records(ctx, keys)
+	addRecords(&m.read, records)
+	return records, err
+}
+
+func (m *meter) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+	records, err := m.called().Scan(ctx, from, to, limit)
+	addRecords(&m.read, records)
+	return records, err
+}
+
+func (m *meter) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
+	return m.called().Count(ctx, expiry)
+}
+
+func (m *meter) Numbers(ctx context.Context, query saga.NumberQuery) ([]saga.Number, int64, error) {
+	return m.called().Numbers(ctx, query)
+}
+
+func (m *meter) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
+	return m.called().Prune(ctx, before, limit)
+}
+
+func (m *meter) Now(ctx context.Context) (time.Time, error) { return m.called().Now(ctx) }
+
+// callRate returns the calls a second over the next d.
+func (m *meter) callRate(ctx context.Context, d time.Duration) (float64, error) {
+	before, began := m.calls.Load(), time.Now()
+	err := pause(ctx, d)
+	return float64(m.calls.Load()-before) / time.Since(began).Seconds(), err
+}
+
+func addEntries(total *atomic.Int64, entries [][]byte) {
+	for _, entry := range entries {
+		total.Add(int64(len(entry)))
+	}
+}
+
+func addRecords(total *atomic.Int64, records []saga.Record) {
+	for _, r := range records {
+		total.Add(int64(len(r.Key) + len(r.Value)))
+	}
+}
+
+func addRuns(total *atomic.Int64, runs []saga.StoredRun) {
+	for _, r := range runs {
+		total.Add(int64(len(r.Key) + len(r.Fingerprint) + len(r.Summary)))
+	}
+}

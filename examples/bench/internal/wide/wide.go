@@ -1,0 +1,112 @@
+// Package wide times Folio on many kinds of work, each at sizes ten times
+// apart, so that a cost that grows faster than the job shows.
+package wide
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/folio/folio/examples/bench/internal/scratch"
+)
+
+// Stores are the databases that the cases run on.
+var Stores = []string{scratch.SQLite, scratch.Postgres, scratch.MySQL}
+
+type benchCase struct {
+	name  string
+	unit  string
+	sizes []int
+	// run checks its results and returns its figures.
+	run func(ctx context.Context, t *trial, size int) (string, error)
+	// onRequest keeps a case that takes minutes out of a whole run.
+	onRequest bool
+}
+
+var cases = []benchCase{
+	{name: "w3", unit: "callers", sizes: []int{64, 640}, run: plainW3},
+	{name: "filled", unit: "runs", sizes: []int{100_000, 1_000_000}, run: filled},
+	{name: "recovery", unit: "runs", sizes: []int{1000, 10_000}, run: recovery},
+	{name: "long-saga", unit: "steps", sizes: []int{100, 1000}, run: longSaga},
+	{name: "transaction", unit: "runs", sizes: []int{300, 3000}, run: inTransaction},
+	{name: "signals", unit: "runs", sizes: []int{500, 5000}, run: signals},
+	{name: "remote-wait", unit: "runs", sizes: []int{100, 1000}, run: remoteWait},
+	{name: "processes", unit: "runs", sizes: []int{900, 9000}, run: processes},
+	{name: "otel", unit: "callers", sizes: []int{64, 640}, run: traced},
+	{name: "idle", unit: "runs", sizes: []int{100, 1000}, run: idle},
+	{name: "sleeping", unit: "runs", sizes: []int{10_000, 100_000}, run: sleeping},
+	{name: "heap", unit: "sagas", sizes: []int{5000, 50_000}, run: heapGrowth},
+	{name: "heap-million", unit: "sagas", sizes: []int{1_000_000}, run: heapGrowth, onRequest: true},
+}
+
+// Cases returns the names of the cases.
+func Cases() (names []string) {
+	for _, c := range cases {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// Plan selects what to run.
+type Plan struct {
+	// Cases is nil for all but the longest.
+	Stores, Cases []string
+	// Round is the length of one measurement of a rate.
+	Round time.Duration
+	// Scale multiplies every size.
+	Scale float64
+	// Limit is how long one case may take at one size.
+	Limit time.Duration
+	// Out takes a line for each case and size, and Log the rest.
+	Out, Log io.Writer
+}
+
+// Run runs the plan. A case that fails does not hold back the others.
+func Run(ctx context.Context, plan Plan) error {
+	var failed []string
+	for _, store := range plan.Stores {
+		s := &session{Plan: plan, store: store}
+		for _, c := range cases {
+			if wanted := slices.Contains(plan.Cases, c.name) || plan.Cases == nil && !c.onRequest; !wanted {
+				continue
+			}
+			for _, size := range c.sizes {
+				if !s.try(ctx, c, max(3, int(float64(size)*plan.Scale))) {
+					failed = append(failed, c.name+" on "+store)
+				}
+				if ctx.Err() != nil {
+					return ctx.Err()
+				}
+			}
+		}
+	}
+	if failed != nil {
+		return fmt.Errorf("failed: %s", strings.Join(slices.Compact(failed), ", "))
+	}
+	return nil
+}
+
+// session is a plan on one kind of store.
+type session struct {
+	Plan
+	store     string
+	described bool    // its durability settings have been printed
+	w3Rate    float64 // at 64 callers, once measured
+}
+
+func (s *session) try(ctx context.Context, c benchCase, size int) (ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, s.Limit)
+	defer cancel()
+	began := time.Now()
+	t := &trial{session: s}
+	figures, err := c.run(ctx, t, size)
+	if err = errors.Join(err, t.close()); err != nil {
+		figures = "FAILED: " + strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	fmt.Fprintf(s.Out, "%-8s %-13s %8d %-9s %s [%.0fs]\n", s.store, c.name, size, c.unit, figures, time.Since(began).Seconds())
+	return err == nil
+}
