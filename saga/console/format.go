@@ -17,6 +17,7 @@ import (
 var helpers = template.FuncMap{
 	"about":    about,
 	"address":  address,
+	"brief":    brief,
 	"clip":     clip,
 	"sentence": sentence,
 	"took":     took,
@@ -86,7 +87,13 @@ func (f *frame) Summary(run saga.Info) string {
 	if cause, known := f.console.causes[run.Cause.Code]; known && run.State == saga.Parked {
 		return cause.Title
 	}
-	return clip(run.Cause.Error(), 140)
+	return brief(run.Cause, 140)
+}
+
+// brief writes an error without its code, which is for programs.
+func brief(err *saga.Error, limit int) string {
+	plain := saga.Error{Kind: err.Kind, Step: err.Step, Message: cmp.Or(err.Message, err.Code)}
+	return clip(plain.Error(), limit)
 }
 
 func took(d time.Duration) string {

@@ -77,9 +77,9 @@ func cut[S, T any](r *request, all []S, size, skip int, base, parameter string, 
 }
 
 var notices = map[string]string{
-	"retry":  "The retry is recorded. Reload to follow the run.",
-	"cancel": "The request to cancel is recorded. Reload to follow the run.",
-	"settle": "The settlement is recorded. Reload to follow the run.",
+	"retry":  "The retry is recorded.",
+	"cancel": "The request to cancel is recorded.",
+	"settle": "The settlement is recorded.",
 }
 
 func (c *console) run(r *request) (*reply, error) {
@@ -93,6 +93,9 @@ func (c *console) run(r *request) (*reply, error) {
 		Input:     valueOf(report.Input, longValue, about("download", run, "part", "input")),
 		Result:    valueOf(report.Result, longValue, about("download", run, "part", "result")),
 		Retryable: retryable(run.State), Notice: notices[r.values.Get("done")],
+	}
+	if page.Notice != "" && !run.State.Finished() {
+		page.Notice += " Reload to follow the run."
 	}
 	if i := slices.IndexFunc(report.Events, func(ev saga.Event) bool { return ev.TraceID != "" }); i >= 0 {
 		page.TraceID = report.Events[i].TraceID

@@ -3,6 +3,7 @@ package console
 import (
 	"net/http"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -34,7 +35,7 @@ func (c *console) settle(r *request) (*reply, error) {
 		Happened: r.body.Happened != nil && *r.body.Happened, Result: string(r.body.Result),
 	}
 	page := &confirmation{
-		Question: "What became of " + step.Name + "?",
+		Question: "What became of the step " + step.Name + "?",
 		Effect:   "Check on the other side first. The run takes your word and goes on, so a wrong answer can lose the work or do it twice.",
 		Runs:     []saga.Info{run}, Settle: question, Button: "Settle", Back: about("run", run),
 	}
@@ -71,7 +72,7 @@ func settlementOf(b body, step *saga.StepReport) (saga.Settlement, error) {
 	}
 	result := jsontext.Value(slices.Clone(b.Result))
 	if err := result.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
-		return settlement, badRequest("The result is not JSON: %v.", err)
+		return settlement, badRequest("The result is not JSON: %s.", strings.TrimPrefix(err.Error(), "jsontext: "))
 	}
 	settlement.Result = []byte(result)
 	return settlement, nil

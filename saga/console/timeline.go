@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"slices"
 	"strconv"
 	"time"
 
@@ -55,6 +56,12 @@ func timeline(r *request, report *saga.Report, step int, base string) (window[en
 			if call, open := calls[ev.Step]; open {
 				spans[call].close = i
 				delete(calls, ev.Step)
+				continue
+			}
+		case "cancel":
+			// The stretch that a cancel wakes is what writes it down.
+			if last := len(spans) - 1; last >= 0 && report.Events[spans[last].open].Type == "resume" {
+				spans = slices.Insert(spans, last, span{i, i})
 				continue
 			}
 		}
