@@ -107,6 +107,10 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 		return nil, err
 	}
 	if row.State != Completed {
+		if end.Final && stopping && stop.Kind == KindCancelled {
+			call.final, call.undoable = true, false // so the parent cannot unwind either
+			return []byte("null"), nil
+		}
 		if end.Final { // it ended with something that cannot be undone
 			return nil, parkf(codeNoReturn, "the child %s ended with steps left done: %v", row.Key, end.Err)
 		}

@@ -56,13 +56,16 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 	}
 	workers.Wait()
 
-	if stop := r.x.stopCause(); stop != nil && r.undoing == nil {
-		return nil, r.hold(stop)
-	}
+	// A fan-out that had finished replays even in a run that has since stopped,
+	// or the steps after it could not be reached to be undone.
 	for i := range branches {
-		if branches[i].held != nil {
-			return nil, r.hold(branches[i].held)
+		if branches[i].held == nil {
+			continue
 		}
+		if stop := r.x.stopCause(); stop != nil && r.undoing == nil {
+			return nil, r.hold(stop)
+		}
+		return nil, r.hold(branches[i].held)
 	}
 	if err := cmp.Or(errs...); err != nil {
 		return nil, err

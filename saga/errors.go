@@ -47,6 +47,9 @@ type Error struct {
 	// Settles marks a rejection that the other side guarantees to be the
 	// stored answer for this key. Only that clears an earlier unknown attempt.
 	Settles bool `json:"settles,omitzero"`
+	// Ends marks a rejection that, past a point of no return, ends the run as
+	// rejected with nothing undone, instead of parking it.
+	Ends bool `json:"ends,omitzero"`
 
 	// Step names the step that the error came from. The engine sets it.
 	Step string `json:"step,omitempty"`

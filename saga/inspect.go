@@ -97,6 +97,7 @@ func (e *Engine) Inspect(ctx context.Context, saga string, key keys.Key) (*Repor
 	if n := len(j.start.Ancestors); n > 0 {
 		report.Parent = &j.start.Ancestors[n-1]
 	}
+	report.Steps = make([]StepReport, 0, len(j.steps))
 	for _, id := range slices.Sorted(maps.Keys(j.steps)) {
 		report.Steps = append(report.Steps, j.describeStep(j.steps[id], row.State))
 	}

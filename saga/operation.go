@@ -190,9 +190,9 @@ func (a *activation) barred(now instant, destination string, cancelled bool) (ba
 	last := func() string { return cmp.Or(s.answer, s.err).Error() }
 	switch {
 	case s.failures >= a.retry.attempts() && s.doubt == 0:
-		return parkf(codeExhausted, "%d attempts did nothing; the last: %s", s.failures, last()), false
+		return parkf(codeExhausted, "it has no attempts left, and none did anything; the last: %s", last()), false
 	case s.failures >= a.retry.attempts():
-		return parkf(codeUnknown, "it may have happened, and its %d attempts are used up; the last: %s", s.failures, last()), false
+		return parkf(codeUnknown, "it may have happened, and it has no attempts left; the last: %s", last()), false
 	case s.doubt == 0 || a.repeatable():
 		return nil, false
 	case cancelled:

@@ -31,6 +31,10 @@ type Step[In, Out any] struct {
 	// belongs to that run alone.
 	Key func(In) keys.Key
 
+	// Private makes Key only tell this run's calls apart: no other run shares
+	// the step.
+	Private bool
+
 	// Undo reverses the effect when the run is rejected or cancelled. It is
 	// recorded and retried as Do is, under a key of its own.
 	Undo func(ctx context.Context, call *Call, in In, out Out) error
@@ -145,6 +149,8 @@ func (t *typedStep[In, Out]) operation(r *Run, in In) (*operation, error) {
 	}
 	if t.Key != nil {
 		op.key = t.Key(in)
+	}
+	if t.Key != nil && !t.Private {
 		op.fingerprint, err = codec.Fingerprint(in)
 	}
 	return op, errors.Join(op.key.Err(), err)

@@ -43,6 +43,9 @@ func (x *execution) unwind(key keys.Key) *ending {
 
 func (x *execution) pastNoReturn(final *step, closes bool) *ending {
 	stop := x.stopCause()
+	if stop.Ends {
+		return &ending{state: Rejected, err: stop}
+	}
 	cause := parkf(codeNoReturn, "%v; nothing was undone, since step %s with key %s cannot be", stop, final.name, final.key)
 	cause.Step, cause.step, cause.Detail = stop.Step, stop.step, stop.Detail
 	if closes {

@@ -224,3 +224,34 @@ func TestAKeyThatDidNotHappenIsFreeForAnotherRun(t *testing.T) {
 		assert.Equal(w, "annul:1042", mustRun(w, p, third))
 	})
 }
+
+func TestAPrivateKeyIsSharedWithNoOtherRun(t *testing.T) {
+	inWorld(t, func(w *world) {
+		read := keyed(w.step("read"))
+		read.Private = true
+		first, second := chain("first", read, read), chain("second", read)
+		p := w.boot(first, second)
+		mustRun(w, p, first)
+		mustRun(w, p, second)
+		assert.Len(w, w.log(), 2)
+	})
+}
+
+func TestARejectionCanEndARunPastAPointOfNoReturn(t *testing.T) {
+	inWorld(t, func(w *world) {
+		child := chain("child", final(w.step("invoice")), w.step("verdict", &saga.Error{Kind: saga.KindRejected, Ends: true}))
+		s := define("s", func(r *saga.Run, in string) (string, error) {
+			_, _ = w.undoable("charge").Call(r, in)
+			return child.Call(r, in)
+		})
+		p := w.boot(s, child)
+		parked(w, p, s, "past_no_return")
+		_, err := run(w, p, child)
+		require.ErrorIs(w, err, saga.ErrRejected)
+
+		require.NoError(w, p.Cancel(w.ctx, "s", order, operator))
+		_, err = run(w, p, s)
+		require.ErrorIs(w, err, saga.ErrCancelled)
+		assert.Equal(w, []string{"charge", "invoice", "verdict"}, w.log())
+	})
+}
