@@ -1,0 +1,108 @@
+// Package rigtest holds what the tests of every provider need.
+package rigtest
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/memory"
+)
+
+// Quick retries without waiting.
+var Quick = saga.Retry{Attempts: 6, Initial: time.Millisecond, Max: time.Millisecond}
+
+// Operator signs an operator's action.
+var Operator = saga.Action{By: "test", Why: "the cause is fixed"}
+
+// Must panics on an error.
+func Must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// Context ends with the test, or after a minute.
+func Context(t testing.TB) context.Context {
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+	t.Cleanup(cancel)
+	return ctx
+}
+
+// Engine works until the test ends, in memory unless config has a store.
+func Engine(t testing.TB, config saga.Config, sagas ...saga.Definition) *saga.Engine {
+	if config.Store == nil {
+		config.Store = memory.New()
+	}
+	config.Poll, config.Logger = 10*time.Millisecond, slog.New(slog.DiscardHandler)
+	engine, err := saga.New(config, sagas...)
+	require.NoError(t, err)
+	go engine.Work(t.Context())
+	t.Cleanup(func() { require.NoError(t, engine.Stop(context.Background())) })
+	return engine
+}
+
+// Journal returns all that is kept of a run, as text to search.
+func Journal(t testing.TB, engine *saga.Engine, name string, key keys.Key) string {
+	report, err := engine.Inspect(t.Context(), name, key)
+	require.NoError(t, err)
+	return string(Must(json.Marshal(report)))
+}
+
+// Outcome spells an error as "ok", or as its kind and code, followed by
+// "settles" or "unknown" where it is marked so.
+func Outcome(err error) string {
+	if err == nil {
+		return "ok"
+	}
+	e, ok := errors.AsType[*saga.Error](err)
+	if !ok {
+		return err.Error()
+	}
+	text := string(e.Kind) + " " + e.Code
+	if e.Settles {
+		text += " settles"
+	}
+	if e.Unknown {
+		text += " unknown"
+	}
+	return text
+}
+
+// Reply builds an answer. Its header is pairs of name and value.
+func Reply(status int, body string, header ...string) providertest.Reply {
+	reply := providertest.Reply{Status: status, Body: body, Header: http.Header{}}
+	for i := 0; i < len(header); i += 2 {
+		reply.Header.Set(header[i], header[i+1])
+	}
+	return reply
+}
+
+// Page is what a proxy answers.
+func Page(status int) providertest.Reply {
+	return Reply(status, "<html><body>"+http.StatusText(status)+"</body></html>", "Content-Type", "text/html")
+}
+
+// Canned is a transport with no network behind it, for fuzzing. It grants every
+// request for /token, and gives every other the one reply.
+type Canned struct{ Reply providertest.Reply }
+
+// RoundTrip implements http.RoundTripper.
+func (c Canned) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.URL.Path == "/token" {
+		c.Reply = Reply(http.StatusOK, `{"access_token":"canned-token"}`, "Content-Type", "application/json")
+	}
+	return &http.Response{StatusCode: c.Reply.Status, Header: c.Reply.Header.Clone(), Body: io.NopCloser(bytes.NewBufferString(c.Reply.Body))}, nil
+}
