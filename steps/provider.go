@@ -1,7 +1,11 @@
 package steps
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/folio/folio/keys"
@@ -20,7 +24,8 @@ import (
 // have arrived. Only a reply that is recognisably the provider's own is a
 // success or a rejection.
 type Provider struct {
-	// Name is kept in the ledger, and is how Report addresses the provider.
+	// Name is kept in the ledger, and is how Report addresses the provider:
+	// providers that share a name must not share ids.
 	Name string
 	// Kinds are the documents that Send takes. None means all.
 	Kinds []Kind
@@ -123,16 +128,6 @@ type Request struct {
 	Now time.Time
 }
 
-// Reference names a document, by whichever of these it has.
-type Reference struct {
-	// Key is its business key, if it was sent through Folio.
-	Key    keys.Key `json:"key,omitzero"`
-	Number string   `json:"number,omitzero"`
-	Clave  string   `json:"clave,omitzero"`
-	// ID is the provider's id for it.
-	ID string `json:"id,omitzero"`
-}
-
 // Destination is where a request goes. It is stored with each attempt, so it
 // holds no secret. While an attempt is unknown, no other goes to a different
 // destination without a look-up.
@@ -149,50 +144,6 @@ type Destination struct {
 	Credentials string `json:"credentials,omitzero"`
 }
 
-// Receipt says that a provider holds a document. A provider fills in what its
-// reply gives; Key and Status, and a Number or Clave that the document was sent
-// with, are filled in for it.
-type Receipt struct {
-	Key keys.Key `json:"key,omitzero"`
-	// Status is Sent, or else the status of Verdict.
-	Status Status `json:"status,omitzero"`
-	// Number and Clave are the document's own, or else those that the provider
-	// assigned.
-	Number string `json:"number,omitzero"`
-	Clave  string `json:"clave,omitzero"`
-	// ID is the provider's id for the document.
-	ID string `json:"id,omitzero"`
-	// Verdict is set once it is known, which it may be from the first reply.
-	Verdict Verdict `json:"verdict,omitzero"`
-	// Reply is the provider's answer, cut to 16 KiB.
-	Reply string `json:"reply,omitzero"`
-
-	// Replayed reports that the provider served its stored answer to an
-	// earlier attempt.
-	Replayed bool `json:"replayed,omitzero"`
-	// AlreadyHeld reports that the provider had the key although no earlier
-	// attempt could have arrived: something else used it, or the database was
-	// restored from a backup.
-	AlreadyHeld bool `json:"already_held,omitzero"`
-	// Late reports that the document was sent after the date that it bears or
-	// its filing deadline. It was not redated.
-	Late bool `json:"late,omitzero"`
-}
-
-// Verdict is the word of the tax authority, or of the network, on a document
-// that the provider took. Its zero value is no verdict yet.
-type Verdict struct {
-	// Status is Accepted or Rejected.
-	Status Status `json:"status,omitzero"`
-	// Code and Reason explain it, in the authority's terms. Reason is cut to 4 KiB.
-	Code   string `json:"code,omitzero"`
-	Reason string `json:"reason,omitzero"`
-	// Answer is the authority's own message, untouched, of up to 1 MiB.
-	Answer []byte `json:"answer,omitzero"`
-	// At is when it was given, if the provider says.
-	At time.Time `json:"at,omitzero"`
-}
-
 // ErrForeign is what Provider.Find returns when another document has the
 // request's number, clave or wire key. It parks the run, and the other document
 // is never adopted, credited or annulled.
@@ -200,3 +151,24 @@ var ErrForeign error = &saga.Error{
 	Kind: saga.KindParked, Code: "foreign_document",
 	Message: "the provider holds another document under this one's identity",
 }
+
+func (p Provider) check() error {
+	switch {
+	case p.Destination == nil || p.Send == nil:
+		return errors.New("a provider needs Destination and Send")
+	case p.MaxBody < 0 || p.PollAfter < 0 || p.VerdictWithin < 0:
+		return errors.New("the provider's MaxBody, PollAfter or VerdictWithin is negative")
+	}
+	return checkName("provider", p.Name)
+}
+
+func (p Provider) takes(kind Kind) error {
+	if len(p.Kinds) > 0 && !slices.Contains(p.Kinds, kind) {
+		return fmt.Errorf("the provider %s takes no document of the kind %q", p.Name, kind)
+	}
+	return nil
+}
+
+func (p Provider) maxBody() int { return min(cmp.Or(p.MaxBody, maxBody), maxBody) }
+
+func (p Provider) givesVerdicts() bool { return p.Poll != nil || p.Webhook }

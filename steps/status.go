@@ -13,3 +13,9 @@ const (
 	Annulled Status = "annulled" // it issued, and was then annulled or credited in full
 	Void     Status = "void"     // it never issued, and was given up for a recorded reason
 )
+
+// The statuses that only an audit gives, to numbers that have no document.
+const (
+	Seeded      Status = "seeded"      // passed over by Ledger.Seed
+	Unexplained Status = "unexplained" // the store has been damaged or edited
+)

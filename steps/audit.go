@@ -1,0 +1,122 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"iter"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Line explains one number of a book by the revision that now has it. A run of
+// numbers with no document, Seeded or Unexplained, is one line.
+type Line struct {
+	Entry
+	// Through is the last counter of such a run, and otherwise equals Counter.
+	Through int64 `json:"through"`
+}
+
+// Audit streams the explanation of every counter of a book above after, in
+// order. It assumes nothing: a counter that the store has no row for, a row that
+// is repeated or beyond the counter, and a row with no document are each
+// Unexplained. Of the book it needs only Series and Year.
+func (l Ledger) Audit(ctx context.Context, book Book, after int64) iter.Seq2[Line, error] {
+	return func(yield func(Line, error) bool) {
+		a := auditor{Ledger: l, book: book, sequence: sequence(book.Series, book.Year), done: max(after, 0), yield: yield}
+		if err := a.run(ctx); err != nil && !errors.Is(err, errEnough) {
+			yield(Line{}, err)
+		}
+	}
+}
+
+var errEnough = errors.New("the caller has stopped reading")
+
+type auditor struct {
+	Ledger
+	book     Book
+	sequence string
+	done     int64 // the counters up to here have been explained
+	yield    func(Line, error) bool
+}
+
+func (a *auditor) run(ctx context.Context) error {
+	// Numbers may be taken meanwhile. All up to a counter that was read before
+	// the rows must have one, and none beyond a counter read after them may.
+	before, err := a.counter(ctx, a.sequence)
+	for more := true; more && err == nil; {
+		var rows []saga.Number
+		if rows, _, err = a.engine.Numbers(ctx, saga.NumberQuery{Sequence: a.sequence, After: a.done, Limit: page}); err == nil {
+			more = len(rows) == page
+			err = a.explain(ctx, rows)
+		}
+	}
+	if err != nil {
+		return err
+	}
+	return a.skipTo(ctx, before)
+}
+
+func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
+	last, err := a.counter(ctx, a.sequence)
+	if err != nil {
+		return err
+	}
+	owners, bases := make([]keys.Key, len(rows)), make([]string, len(rows))
+	for i, row := range rows {
+		owners[i], _ = keys.Parse(row.Key) // a damaged key has no document
+		bases[i] = owners[i].Base().String()
+	}
+	found, err := documents.Read(ctx, a.engine, bases...)
+	for i := 0; err == nil && i < len(rows); i++ {
+		counter, doc := rows[i].Value, found[bases[i]].holderOf(owners[i])
+		line := a.line(counter, counter, Unexplained, "")
+		switch line.Key = owners[i]; {
+		case counter <= a.done:
+			line.Reason = "the number was given out twice"
+		case counter > last:
+			line.Reason = "the number is beyond the counter"
+		case doc == nil || doc.Series != a.book.Series || doc.Year != a.book.Year || doc.Counter != 0 && doc.Counter != counter:
+			line.Reason = "no document has the number"
+		default:
+			// A process that died on taking the number has yet to record it.
+			line.Entry, line.Counter = doc.entry(), counter
+		}
+		if err = a.skipTo(ctx, min(counter-1, last)); err == nil {
+			err = a.emit(line)
+		}
+	}
+	return err
+}
+
+// skipTo explains the counters up to end, which have no rows.
+func (a *auditor) skipTo(ctx context.Context, end int64) error {
+	if a.done >= end {
+		return nil
+	}
+	c, err := a.cover(ctx, a.sequence)
+	for err == nil && a.done < end {
+		line := a.line(a.done+1, end, Unexplained, "the store has no row for the number")
+		if seed, ok := c.seedAt(line.Counter); ok {
+			line = a.line(line.Counter, min(seed.Through, end), Seeded, "the series was seeded past it")
+		}
+		for _, seed := range c.Seeds {
+			if line.Status == Unexplained && seed.After >= line.Counter && seed.Through > seed.After {
+				line.Through = min(line.Through, seed.After)
+			}
+		}
+		err = a.emit(line)
+	}
+	return err
+}
+
+func (a *auditor) line(from, through int64, status Status, reason string) Line {
+	return Line{Entry{Series: a.book.Series, Year: a.book.Year, Counter: from, Status: status, Reason: reason}, through}
+}
+
+func (a *auditor) emit(line Line) error {
+	if a.done = max(a.done, line.Through); !a.yield(line, nil) {
+		return errEnough
+	}
+	return nil
+}

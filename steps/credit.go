@@ -1,0 +1,147 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Credit says what a credit note takes from which invoice.
+type Credit struct {
+	// Key is the note's own, such as keys.Return gives.
+	Key keys.Key `json:"key"`
+	// Invoice names the invoice. A Key stands for its latest revision. One
+	// that was issued before Folio is entered with Ledger.Import first.
+	Invoice Reference `json:"invoice"`
+	// Amount is above zero, in the invoice's currency.
+	Amount decimal.Decimal `json:"amount"`
+	// InvoiceTotal is needed only if the invoice was sent without a Total.
+	InvoiceTotal decimal.Decimal `json:"invoice_total,omitzero"`
+}
+
+func (c Credit) check() error {
+	if !c.Amount.IsPositive() || c.InvoiceTotal.IsNegative() {
+		return errors.New("a credit's Amount must be above zero, and its InvoiceTotal not below")
+	}
+	return cmp.Or(checkAmount("amount", c.Amount), checkAmount("invoice's total", c.InvoiceTotal), c.Invoice.checkFindable())
+}
+
+// CreditNote credits part or all of an invoice. It waits for the invoice's
+// outcome and verdict, reserves the amount, and only then numbers, renders and
+// sends as Issue does. Render gets the invoice in Refers and the amount in Total.
+//
+// Notes never add up to more than their invoice: one that would is rejected
+// with ErrOverCredit. A rejected note frees its amount; an unknown one keeps it.
+func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Receipt] {
+	return Step[T, Receipt]{
+		err:   cmp.Or(required(credit != nil, "credit"), template.check(), template.Provider.takes(KindCreditNote)),
+		key:   func(in T) keys.Key { return credit(in).Key },
+		check: template.inputCheck(func(in T) error { return credit(in).check() }),
+		run: func(r *saga.Run, in T) (Receipt, error) {
+			provider := template.Provider
+			draft, err := saga.Step[Credit, Document]{
+				Name: "reserve-credit", Key: func(c Credit) keys.Key { return c.Key },
+				Local: true, Timeout: provider.Timeout, Retry: provider.Retry, Limit: provider.PollLimit,
+				Do: provider.reserve,
+				Undo: func(_ context.Context, call *saga.Call, c Credit, _ Document) error {
+					return giveUp(call, c.Key)
+				},
+			}.Call(r, credit(in))
+			if err != nil {
+				return Receipt{}, err
+			}
+			return template.produce(r, stepCreditNote, in, draft)
+		},
+	}
+}
+
+// reserve enters a note in the ledger with its share, and returns its draft.
+func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft Document, err error) {
+	ledger := NewLedger(call.Engine())
+	key, err := ledger.resolve(ctx, c.Invoice, (*sheet).creditable)
+	if err != nil {
+		return draft, err
+	}
+	if !c.Invoice.Key.IsZero() {
+		all, err := ledger.revisions(ctx, key)
+		if err != nil {
+			return draft, err
+		}
+		if len(all) > 0 {
+			key = all.latest().Key
+		}
+	}
+	if key.Base() == c.Key.Base() {
+		return draft, because(ErrInvalid, "a credit note needs a key of its own, and not the invoice's %s", key)
+	}
+	err = p.follow(ctx, call, key, func(invoices *folder, invoice *sheet, later func() error) error {
+		notes, err := openFolder(invoices.tx, c.Key)
+		if err != nil {
+			return err
+		}
+		if note := notes.get(c.Key); note != nil {
+			if draft = note.draft(); note.Reserved && note.Run == call.Run {
+				return nil // an earlier attempt got this far
+			}
+			return because(ErrStatus, "the key %s belongs to a document that is already %s", c.Key, note.status())
+		}
+		if !invoice.creditable() {
+			return because(ErrStatus, "%s is a %s, which cannot be credited", invoice.Key, invoice.Kind)
+		}
+		if invoice.open() {
+			return later()
+		}
+		note, err := notes.begin(c.Key, call.Run)
+		if err = cmp.Or(err, invoice.learnTotal(c.InvoiceTotal)); err == nil {
+			err = invoice.admit(c.Amount)
+		}
+		if err != nil {
+			return err
+		}
+		draft = note.reserve(KindCreditNote, invoice, c.Amount)
+		return errors.Join(invoices.save(invoice), notes.save(note))
+	})
+	return draft, err
+}
+
+func (s *sheet) learnTotal(total decimal.Decimal) error {
+	switch {
+	case s.Total.IsZero():
+		s.Total = total
+	case !total.IsZero() && !total.Equal(s.Total):
+		return because(ErrInvalid, "the total of %s is %s, and not %s", s.Key, s.Total, total)
+	}
+	return nil
+}
+
+// admit reports why an invoice cannot give up a share. An amount of zero is the
+// whole of it.
+func (s *sheet) admit(amount decimal.Decimal) error {
+	switch left, some := s.remainder(); {
+	case !s.held():
+		return because(ErrStatus, "%s is %s, so there is nothing to credit", s.Key, s.Status)
+	case some && !amount.IsZero() && s.Total.IsZero():
+		return because(ErrInvalid, "%s was sent without a Total, so the credit needs an InvoiceTotal", s.Key)
+	case !some || amount.GreaterThan(left) || amount.IsZero() && len(s.Credits) > 0:
+		return because(ErrOverCredit, "%s is left of %s, which is less than %s", left, s.Key, amount)
+	case len(s.Credits) >= maxShares:
+		return because(ErrOverCredit, "an invoice is limited to %d credit notes", maxShares)
+	}
+	return nil
+}
+
+// reserve makes s a note or an annulment with a share of an invoice, which
+// folder.save then takes.
+func (s *sheet) reserve(kind Kind, invoice *sheet, amount decimal.Decimal) Document {
+	s.Kind, s.Refers, s.Total, s.Reserved = kind, invoice.reference(), amount, true
+	return s.draft()
+}
+
+func (s *sheet) draft() Document {
+	return Document{Key: s.Key, Kind: s.Kind, Refers: s.Refers, Total: s.Total}
+}

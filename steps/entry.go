@@ -1,0 +1,196 @@
+package steps
+
+import (
+	"slices"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Entry is what the ledger has on one revision of a document.
+type Entry struct {
+	Key keys.Key `json:"key,omitzero"`
+	// Kind is empty while the document has only a number.
+	Kind   Kind   `json:"kind,omitzero"`
+	Status Status `json:"status"`
+	// Reason says why it is rejected, void or annulled, or why the last
+	// attempt to send it failed.
+	Reason string `json:"reason,omitzero"`
+
+	Series  string `json:"series,omitzero"`
+	Year    int    `json:"year,omitzero"`
+	Counter int64  `json:"counter,omitzero"`
+	Number  string `json:"number,omitzero"`
+	Clave   string `json:"clave,omitzero"`
+
+	// Provider is the name of the provider that it was sent to, and ID that
+	// provider's id for it.
+	Provider string  `json:"provider,omitzero"`
+	ID       string  `json:"id,omitzero"`
+	Verdict  Verdict `json:"verdict,omitzero"`
+
+	// Refers is the document that this one credits, annuls or answers.
+	Refers Reference `json:"refers,omitzero"`
+	// Total is an invoice's total or a credit note's amount, if it was given.
+	Total decimal.Decimal `json:"total,omitzero"`
+	// Credits are the credit notes and annulments that count against it.
+	Credits []Share `json:"credits,omitzero"`
+
+	// At is its date. SentAt is when it was known to have arrived, so it is
+	// zero for a document that was refused at the door.
+	At     time.Time `json:"at,omitzero"`
+	SentAt time.Time `json:"sent_at,omitzero"`
+	FileBy time.Time `json:"file_by,omitzero"`
+	// Run is the run that sent it, or else the one that entered it.
+	Run saga.Ref `json:"run,omitzero"`
+}
+
+// Share is the part of an invoice that a credit note or an annulment takes.
+type Share struct {
+	// Key is the note's. It is zero for what was credited before an import.
+	Key keys.Key `json:"key,omitzero"`
+	// Amount is zero for the whole of an invoice whose total is not known.
+	Amount decimal.Decimal `json:"amount,omitzero"`
+	// Pending reports that the note may yet be rejected, which frees the share.
+	Pending bool `json:"pending,omitzero"`
+}
+
+// sheet is an Entry as it is stored. Its Status is never Annulled: that follows
+// from Credits, so that a credit note's late rejection takes it back.
+type sheet struct {
+	Entry
+	Step     string            `json:"step,omitzero"` // of Run, that sends it
+	Endpoint string            `json:"endpoint,omitzero"`
+	WireKey  string            `json:"wire_key,omitzero"`
+	Params   map[string]string `json:"params,omitzero"`
+	Judged   bool              `json:"judged,omitzero"`   // its provider gives verdicts
+	Reuse    bool              `json:"reuse,omitzero"`    // Series.ReuseRejected
+	Reserved bool              `json:"reserved,omitzero"` // it has a share of the document that it refers to
+	Nudges   int               `json:"nudges,omitzero"`   // requests for an early poll
+	Why      string            `json:"why,omitzero"`      // an annulment of it was asked for
+}
+
+func (s *sheet) entry() Entry {
+	e := s.Entry
+	if e.Status = s.status(); e.Status == Annulled {
+		e.Reason = s.Why
+	}
+	return e
+}
+
+func (s *sheet) reference() Reference {
+	return Reference{Key: s.Key, Series: s.Series, Number: s.Number, Clave: s.Clave, ID: s.ID, At: s.At}
+}
+
+func (s *sheet) status() Status {
+	if _, some := s.remainder(); s.held() && !some && !s.creditPending() {
+		return Annulled
+	}
+	return s.Status
+}
+
+func (s *sheet) set(status Status, reason string) {
+	s.Status, s.Reason = status, clip(reason, maxReason)
+}
+
+func (s *sheet) arrived() bool { return !s.SentAt.IsZero() }
+
+// held reports that the provider has it, and that no verdict has gone against it.
+func (s *sheet) held() bool { return s.Status == Sent || s.Status == Accepted }
+
+// dead reports that it certainly did not issue.
+func (s *sheet) dead() bool { return s.Status == Rejected || s.Status == Void }
+
+// open reports that it may yet issue or not.
+func (s *sheet) open() bool { return s.Status == Pending || s.Status == Unknown || s.awaitsVerdict() }
+
+func (s *sheet) awaitsVerdict() bool { return s.Status == Sent && s.Judged }
+
+func (s *sheet) creditable() bool {
+	return s.Kind != KindCreditNote && s.Kind != KindReceiverMessage && s.Kind != KindAnnulment
+}
+
+// remainder returns what is left to credit, which is zero if the total is not
+// known, and whether anything is.
+func (s *sheet) remainder() (left decimal.Decimal, some bool) {
+	if len(s.Credits) == 0 {
+		return decimal.Max(s.Total, decimal.Zero), true
+	}
+	left = s.Total
+	for _, share := range s.Credits {
+		if share.Amount.IsZero() {
+			return decimal.Zero, false
+		}
+		left = left.Sub(share.Amount)
+	}
+	return decimal.Max(left, decimal.Zero), left.IsPositive()
+}
+
+func (s *sheet) creditPending() bool {
+	return slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Pending })
+}
+
+// revisions are all that share one business key, oldest first. They are one
+// record, so that no two of them can be on their way at once.
+type revisions []*sheet
+
+var documents = saga.Table[revisions]{Name: "steps.documents"}
+
+func (all revisions) get(key keys.Key) *sheet {
+	return all.last(func(s *sheet) bool { return s.Key == key })
+}
+
+func (all revisions) latest() *sheet { return all.last(func(*sheet) bool { return true }) }
+
+func (all revisions) last(match func(*sheet) bool) *sheet {
+	for _, s := range slices.Backward(all) {
+		if match(s) {
+			return s
+		}
+	}
+	return nil
+}
+
+// holderOf returns the revision that now has the number which key's once had.
+func (all revisions) holderOf(key keys.Key) *sheet {
+	first := all.get(key)
+	return all.last(func(s *sheet) bool { return first != nil && s.sharesNumber(first) })
+}
+
+func (s *sheet) sharesNumber(other *sheet) bool {
+	return s == other || s.Counter != 0 && s.Counter == other.Counter && s.Series == other.Series && s.Year == other.Year
+}
+
+// numberArrived reports that some revision reached the provider with doc's number.
+func (all revisions) numberArrived(doc *sheet) bool {
+	return all.last(func(s *sheet) bool { return s.sharesNumber(doc) && s.arrived() }) != nil
+}
+
+// holder returns the rejected revision whose number waits for the next.
+func (all revisions) holder() *sheet {
+	s := all.last(func(s *sheet) bool { return s.Series != "" })
+	if s == nil || s.Status != Rejected || s.arrived() && !s.Reuse {
+		return nil
+	}
+	return s
+}
+
+// voidable reports that doc did not issue, and that nothing else explains it:
+// it has neither passed its number on nor spent it.
+func (all revisions) voidable(doc *sheet) bool {
+	if doc.Status == Rejected {
+		return doc == all.holder() || doc == all.latest() && !doc.arrived()
+	}
+	return doc.Status == Pending
+}
+
+// replaced returns the last revision before doc that arrived.
+func (all revisions) replaced(doc *sheet) Reference {
+	if s := all.last(func(s *sheet) bool { return s != doc && s.arrived() }); s != nil {
+		return s.reference()
+	}
+	return Reference{}
+}

@@ -1,0 +1,122 @@
+package steps
+
+import (
+	"cmp"
+	"errors"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Template says how an application's value becomes a document, and where that
+// goes. Provider and Render are required.
+type Template[T any] struct {
+	Provider Provider
+
+	// Series numbers the documents. Without one they take no number, and the
+	// provider may assign it. SeriesFor, if set, chooses for each value instead.
+	Series    Series
+	SeriesFor func(T) Series
+
+	// Check refuses a value before a number is taken.
+	Check func(T) error
+
+	// Render sets the document's Body and, as needed, its Clave, Total, Params
+	// and FileBy. The document comes with its Key, Kind and Number, and with
+	// Refers and Total where the step knows them.
+	//
+	// Render is called again on every replay, but only the first result is
+	// sent. Whatever can fail for a while, or must come out the same each time,
+	// belongs in a step that it calls with r. Any error of its own, or a panic,
+	// refuses the document and holds the number for a revision, except that
+	// saga.Park parks the run.
+	Render func(r *saga.Run, in T, doc *Document) error
+
+	// Undo, if set, lifts the point of no return: see SubmitWithUndo.
+	Undo func(*saga.Run, Receipt) error
+}
+
+// Issue numbers, renders and submits an invoice, and awaits its verdict if the
+// provider gives one. key names the sale. To correct a rejected invoice, issue
+// it again under a revision of that key.
+func Issue[T any](key func(T) keys.Key, template Template[T]) Step[T, Receipt] {
+	return Step[T, Receipt]{
+		err: cmp.Or(required(key != nil, "key"), template.check()), key: key, check: template.inputCheck(nil),
+		run: func(r *saga.Run, in T) (Receipt, error) {
+			return template.produce(r, stepSubmit, in, Document{Key: key(in), Kind: KindInvoice})
+		},
+	}
+}
+
+func required(given bool, name string) error {
+	if !given {
+		return errors.New("the function " + name + " is nil")
+	}
+	return nil
+}
+
+func (t Template[T]) check() error {
+	return cmp.Or(t.Provider.check(), required(t.Render != nil, "Render"), t.Series.checkIfUsed())
+}
+
+// checkIfUsed is check for a series that may be left out altogether.
+func (s Series) checkIfUsed() error {
+	if s.Name == "" && s.Format == nil && s.Yearly == nil && s.Last == 0 && !s.Strict && !s.ReuseRejected && s.FileWithin == 0 {
+		return nil
+	}
+	return s.check()
+}
+
+// inputCheck joins a step's own check, if it has one, to the template's.
+func (t Template[T]) inputCheck(own func(T) error) func(T) error {
+	if own == nil && t.Check == nil && t.SeriesFor == nil {
+		return nil
+	}
+	return func(in T) (err error) {
+		if own != nil {
+			err = own(in)
+		}
+		if err == nil && t.Check != nil {
+			err = t.Check(in)
+		}
+		if err == nil && t.SeriesFor != nil {
+			err = t.SeriesFor(in).checkIfUsed()
+		}
+		return err
+	}
+}
+
+// produce takes a draft through number, render, send and verdict.
+func (t Template[T]) produce(r *saga.Run, step string, in T, draft Document) (receipt Receipt, err error) {
+	series := t.Series
+	if t.SeriesFor != nil {
+		series = t.SeriesFor(in)
+	}
+	if series.Name != "" {
+		if draft.Number, err = series.assign(r, draft.Key); err != nil {
+			return receipt, err
+		}
+	}
+
+	p := parcel{Document: draft}
+	// If one of Render's steps has to wait, the run remembers that, and the
+	// send returns it before any refusal is recorded.
+	if err := recovering(func() error { return t.Render(r, in, &p.Document) }); errors.Is(err, saga.ErrParked) {
+		return receipt, err
+	} else if err != nil {
+		p = parcel{Document: draft, Refusal: "it could not be rendered: " + err.Error()}
+	}
+	p.Key, p.Kind = draft.Key, cmp.Or(p.Kind, draft.Kind)
+	if series.Name != "" {
+		p.Number = draft.Number
+	}
+	if step != stepSubmit {
+		p.Kind, p.Refers = draft.Kind, draft.Refers
+	}
+
+	receipt, err = sender{t.Provider, step, t.Undo}.send(r, p)
+	if err != nil || receipt.Status != Sent || !t.Provider.givesVerdicts() {
+		return receipt, err
+	}
+	return t.Provider.awaitVerdict(r, receipt)
+}

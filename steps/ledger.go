@@ -1,0 +1,210 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/shopspring/decimal"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Ledger is the record that the steps keep of every document and number. Each
+// of its methods concerns the context's tenant.
+type Ledger struct{ engine *saga.Engine }
+
+// NewLedger returns the ledger in an engine's store. The engine needs no sagas
+// and no call of Work.
+func NewLedger(e *saga.Engine) Ledger { return Ledger{e} }
+
+// Get returns the revision with exactly that key, or saga.ErrNotFound.
+func (l Ledger) Get(ctx context.Context, key keys.Key) (Entry, error) {
+	all, err := l.revisions(ctx, key)
+	return entryOf(key, all.get(key), err)
+}
+
+// Latest returns the latest revision of a key, or saga.ErrNotFound. The next
+// has the key entry.Key.Revision(entry.Key.Version()+1).
+func (l Ledger) Latest(ctx context.Context, key keys.Key) (Entry, error) {
+	all, err := l.revisions(ctx, key)
+	return entryOf(key, all.latest(), err)
+}
+
+func entryOf(key keys.Key, s *sheet, err error) (Entry, error) {
+	switch {
+	case err != nil:
+		return Entry{}, err
+	case s == nil:
+		return Entry{}, fmt.Errorf("%w: the ledger has no document %s", saga.ErrNotFound, key)
+	}
+	return s.entry(), nil
+}
+
+// Find returns every revision of the key that text spells, and then those that
+// have it as their number or their clave. Finding none is no error.
+func (l Ledger) Find(ctx context.Context, text string) ([]Entry, error) {
+	var byKey revisions
+	found, err := l.identified(ctx, text)
+	if key, invalid := keys.Parse(text); err == nil && invalid == nil {
+		byKey, err = l.revisions(ctx, key)
+	}
+	if err != nil {
+		return nil, err
+	}
+	var entries []Entry
+	for _, s := range append(byKey, slices.DeleteFunc(found, func(s *sheet) bool { return byKey.get(s.Key) != nil })...) {
+		entries = append(entries, s.entry())
+	}
+	return entries, nil
+}
+
+// Unfiled streams the documents that have not been filed, and whose filing
+// deadline is from since up to until, the earliest first. A document is filed
+// when the provider holds it and no verdict has gone against it. Void and
+// revised ones are left out.
+//
+// It reads every document with a deadline in that time, so a regular check
+// should bound since; the zero time is all that are overdue.
+func (l Ledger) Unfiled(ctx context.Context, since, until time.Time) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		for found, err := range l.indexed(ctx, deadlines, deadlinePrefix(since), deadlinePrefix(until)+"0") {
+			if err != nil {
+				yield(Entry{}, err)
+				return
+			}
+			s := found.sheet
+			due := found.prefix == deadlinePrefix(s.FileBy) && !s.FileBy.Before(since) && !s.FileBy.After(until)
+			if due && found.latest && !s.held() && s.Status != Void && !yield(s.entry(), nil) {
+				return
+			}
+		}
+	}
+}
+
+// Import enters an invoice that was issued before Folio, as accepted, so that
+// it can be credited or annulled and its key cannot be invoiced again. The
+// reference needs a Key, and should have all else that is known. credited is
+// what earlier notes have taken of total. Repeating an import does nothing.
+func (l Ledger) Import(ctx context.Context, invoice Reference, total, credited decimal.Decimal) error {
+	err := cmp.Or(invoice.Key.Err(), invoice.check(), checkAmount("total", total), checkAmount("credited amount", credited))
+	if err == nil && (credited.IsNegative() || credited.GreaterThan(total)) {
+		err = errors.New("the credited amount must be from zero up to the total")
+	}
+	var twins []*sheet
+	if err == nil {
+		twins, err = l.identified(ctx, invoice.Clave)
+	}
+	for _, twin := range twins {
+		if twin.Clave == invoice.Clave && twin.Key != invoice.Key {
+			err = fmt.Errorf("%w: %s has the same clave", saga.ErrConflict, twin.Key)
+		}
+	}
+	if err == nil {
+		err = l.engine.Update(ctx, func(tx *saga.Tx) error { return enterImport(tx, invoice, total, credited) })
+	}
+	if err != nil {
+		return fmt.Errorf("steps: importing %s: %w", invoice.Key, err)
+	}
+	return nil
+}
+
+func enterImport(tx *saga.Tx, invoice Reference, total, credited decimal.Decimal) error {
+	f, err := openFolder(tx, invoice.Key)
+	if err != nil {
+		return err
+	}
+	if old := f.latest(); old != nil {
+		same := old.Key == invoice.Key && old.Run == saga.Ref{} && old.Number == invoice.Number && old.Clave == invoice.Clave
+		if same && (total.IsZero() || old.Total.Equal(total)) {
+			return nil
+		}
+		return saga.ErrConflict
+	}
+	// It gets no Series: that would claim a place in one of Folio's own.
+	doc := f.add(invoice.Key, saga.Ref{})
+	doc.Kind, doc.Status, doc.ID, doc.Total, doc.SentAt, doc.At = KindInvoice, Accepted, invoice.ID, total, doc.At, invoice.At
+	if credited.IsPositive() {
+		doc.Credits = []Share{{Amount: credited}}
+	}
+	return errors.Join(f.identify(doc, invoice.Number, invoice.Clave), f.save(doc))
+}
+
+func (l Ledger) revisions(ctx context.Context, key keys.Key) (revisions, error) {
+	if err := key.Err(); err != nil {
+		return nil, err
+	}
+	found, err := documents.Read(ctx, l.engine, key.Base().String())
+	return found[key.Base().String()], err
+}
+
+// identified returns the revisions that have text as their number or clave.
+func (l Ledger) identified(ctx context.Context, text string) (all []*sheet, err error) {
+	if text == "" || len(text) > maxIdentifier {
+		return nil, nil
+	}
+	for found, err := range l.indexed(ctx, identifiers, identifierPrefix(text)+"/", identifierPrefix(text)+"0") {
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, found.sheet)
+	}
+	return all, nil
+}
+
+// hit is an index's record, with the revision that it points to.
+type hit struct {
+	prefix string
+	key    keys.Key
+	sheet  *sheet
+	latest bool
+}
+
+const page = 500
+
+// indexed streams a range of an index, reading the documents a page at a time.
+func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to string) iter.Seq2[hit, error] {
+	return func(yield func(hit, error) bool) {
+		var hits []hit
+		flush := func(err error) bool {
+			var found map[string]revisions
+			if err == nil {
+				bases := make([]string, len(hits))
+				for i, h := range hits {
+					bases[i] = h.key.Base().String()
+				}
+				found, err = documents.Read(ctx, l.engine, bases...)
+			}
+			if err != nil {
+				yield(hit{}, err)
+				return false
+			}
+			for _, h := range hits {
+				all := found[h.key.Base().String()]
+				if h.sheet = all.get(h.key); h.sheet == nil {
+					continue
+				}
+				if h.latest = h.sheet == all.latest(); !yield(h, nil) {
+					return false
+				}
+			}
+			hits = hits[:0]
+			return true
+		}
+		for record, err := range index.Scan(ctx, l.engine, from, to) {
+			prefix, text, _ := strings.Cut(record.Key, "/")
+			key, invalid := keys.Parse(text)
+			hits = append(hits, hit{prefix: prefix, key: key})
+			if err = cmp.Or(err, invalid); (err != nil || len(hits) == page) && !flush(err) {
+				return
+			}
+		}
+		flush(nil)
+	}
+}

@@ -1,0 +1,100 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Step is one operation on a document, made of one or more saga.Steps. It
+// derives its own key, is cheap to build, and can be shared by any sagas.
+type Step[In, Out any] struct {
+	err      error // a wrong definition
+	key      func(In) keys.Key
+	check    func(In) error // may be nil
+	run      func(*saga.Run, In) (Out, error)
+	anyInput bool
+}
+
+// Call performs the operation inside a saga, or inside another step's undo.
+// Return its error unless that is a rejection which the saga handles.
+func (s Step[In, Out]) Call(r *saga.Run, in In) (out Out, err error) {
+	if err := s.defined(); err != nil {
+		return out, saga.Park(codeBadStep, err)
+	}
+	if s.check != nil {
+		// As a step, so that a stricter check in a later deploy does not turn
+		// on a run that is already past it.
+		_, err = saga.Step[keys.Key, struct{}]{
+			Name: "check-document", Key: itself, Private: true, Local: true, Inserted: true,
+			Do: func(context.Context, *saga.Call, keys.Key) (struct{}, error) {
+				if err := recovering(func() error { return s.check(in) }); err != nil {
+					return struct{}{}, because(ErrInvalid, "%v", err)
+				}
+				return struct{}{}, nil
+			},
+		}.Call(r, s.key(in))
+	}
+	if err != nil {
+		return out, err
+	}
+	return s.run(r, in)
+}
+
+// Saga returns the operation as a saga of its own, to give to saga.New. An
+// input that fails its check is refused with ErrInvalid before anything is
+// stored, so its key stays free. A verdict against the document ends the run
+// as rejected.
+func (s Step[In, Out]) Saga(name string) *saga.Saga[In, Out] {
+	wrong := s.defined()
+	key := s.key
+	if wrong != nil {
+		key = func(In) keys.Key { return keys.Custom("any") } // Check refuses every input
+	}
+	alone := saga.Define(name, key, func(r *saga.Run, in In) (out Out, err error) {
+		if wrong != nil {
+			return out, saga.Park(codeBadStep, wrong)
+		}
+		out, err = s.run(r, in)
+		if rejection, ok := errors.AsType[*saga.Error](err); ok && errors.Is(err, ErrVerdict) {
+			rejection.Ends = true
+		}
+		return out, err
+	})
+	alone.AnyInput = s.anyInput
+	alone.Check = func(in In) error {
+		if wrong != nil || s.check == nil {
+			return wrong
+		}
+		if err := recovering(func() error { return s.check(in) }); err != nil {
+			return fmt.Errorf("%w: %w", ErrInvalid, err)
+		}
+		return nil
+	}
+	return alone
+}
+
+func (s Step[In, Out]) defined() error {
+	switch {
+	case s.run == nil:
+		return errors.New("steps: the zero Step does nothing; make one with a function such as Issue")
+	case s.err != nil:
+		return fmt.Errorf("steps: %w", s.err)
+	}
+	return nil
+}
+
+func itself(key keys.Key) keys.Key { return key }
+
+// recovering runs the application's code, and turns a panic into an error.
+func recovering(f func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("panic: %v", p)
+		}
+	}()
+	return f()
+}

@@ -1,0 +1,205 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// Submit hands a document to a provider, once for its key. Its receipt says
+// that the provider holds the document, not that it is accepted: see
+// AwaitVerdict. From then on the run is past its point of no return.
+//
+// One key is one document at one provider. To send an order to a second
+// provider as well, give that document a child of the key.
+func Submit(provider Provider) Step[Document, Receipt] { return SubmitWithUndo(provider, nil) }
+
+// SubmitWithUndo is Submit with no point of no return: when the run is rejected
+// or cancelled later, undo is called to annul or credit the document.
+func SubmitWithUndo(provider Provider, undo func(*saga.Run, Receipt) error) Step[Document, Receipt] {
+	return Step[Document, Receipt]{
+		err: provider.check(), key: Document.key,
+		run: func(r *saga.Run, doc Document) (Receipt, error) {
+			doc.Key, doc.Kind = cmp.Or(doc.key(), r.Key()), cmp.Or(doc.Kind, KindInvoice)
+			return sender{provider, stepSubmit, undo}.send(r, parcel{Document: doc})
+		},
+	}
+}
+
+// The names of the steps that send.
+const (
+	stepSubmit          = "submit"
+	stepCreditNote      = "credit-note"
+	stepReceiverMessage = "receiver-message"
+	stepAnnulCall       = "send-annulment"
+)
+
+// sender makes the step that sends one kind of document.
+type sender struct {
+	Provider
+	step string
+	undo func(*saga.Run, Receipt) error
+}
+
+// parcel is the frozen input of a step that sends.
+type parcel struct {
+	Document
+	// To is the provider's name, so that one key at two providers is a conflict
+	// and not a receipt from the wrong one.
+	To     string `json:"to"`
+	Reason string `json:"reason,omitzero"`
+	// Refusal is why the document cannot be sent. It goes through the same step
+	// as a good document, so whichever came first stands: a builder that fails
+	// on a replay cannot refuse what may have arrived.
+	Refusal string `json:"refusal,omitzero"`
+}
+
+func (p parcel) request(call *saga.Call) Request {
+	return Request{
+		Kind: p.Kind, Tenant: call.Run.Tenant, Key: p.Key, Number: p.Number.Text, Clave: p.Clave,
+		Body: p.Body, Refers: p.Refers, Params: p.Params, Reason: p.Reason,
+		Attempt: call.Attempt, Unknown: call.Unknown, Now: call.Now,
+	}
+}
+
+func (p parcel) refusal() error {
+	err := because(ErrInvalid, "%s", p.Refusal)
+	err.Settles = true // no attempt ever leaves the process
+	return err
+}
+
+func (s sender) send(r *saga.Run, p parcel) (Receipt, error) {
+	if p.Number.Series != "" && p.Number.Key != p.Key {
+		return Receipt{}, parkf(codeBadStep, "%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
+	}
+	if p.Number.Strict {
+		if _, err := awaitTurn.Call(r, p.Number); err != nil {
+			return Receipt{}, err
+		}
+	}
+	step := saga.Step[parcel, Receipt]{
+		Name: s.step, Key: func(p parcel) keys.Key { return p.Key }, Final: true,
+		KeyLifetime: s.KeyLifetime, Timeout: s.Timeout, Retry: s.Retry, Limit: s.Limit,
+		Do: s.attempt, Destination: s.destination, Track: s.track,
+	}
+	if s.Find != nil {
+		step.Find = s.lookUp
+	}
+	if s.undo != nil {
+		step.UndoWith = func(r *saga.Run, p parcel, held Receipt) error { return s.undo(r, held.completed(p.Document)) }
+	}
+	p = s.vetted(r, p)
+	receipt, err := step.Call(r, p)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if receipt.Key != p.Key || receipt.Status == "" { // an operator wrote it
+		receipt = receipt.completed(p.Document)
+	}
+	return receipt.outcome(s.step)
+}
+
+// vetted returns the parcel, with a Refusal if it could never be sent. It then
+// keeps only what can be stored.
+func (s sender) vetted(r *saga.Run, p parcel) parcel {
+	p.To = s.Name
+	err := p.check()
+	if len(p.Body) > s.maxBody() {
+		err = fmt.Errorf("its body has %d bytes, and the limit for %s is %d", len(p.Body), s.Name, s.maxBody())
+	}
+	if err != nil {
+		bare := Document{Key: p.Key, Kind: Kind(clip(string(p.Kind), maxIdentifier))}
+		if p.Number.Series != "" {
+			bare.Number = p.Number
+		}
+		p.Document = bare
+	}
+	switch {
+	case err != nil || p.Refusal != "":
+	case len(p.Body) == 0 && s.step != stepAnnulCall:
+		err = errors.New("its body is empty")
+	default:
+		if err = s.takes(p.Kind); err == nil && s.Check != nil {
+			call := &saga.Call{Run: saga.Ref{Tenant: r.Tenant()}, Attempt: 1, Now: cmp.Or(p.Number.At, r.StartedAt())}
+			err = recovering(func() error { return s.Check(p.request(call)) })
+		}
+	}
+	if err != nil && p.Refusal == "" {
+		p.Refusal = cmp.Or(err.Error(), "it failed its check")
+	}
+	p.Refusal = clip(p.Refusal, maxReason)
+	return p
+}
+
+func (s sender) destination(call *saga.Call, p parcel) string {
+	if p.Refusal != "" {
+		return ""
+	}
+	text, _ := json.Marshal(s.Destination(p.request(call))) // strings always encode
+	return string(text)
+}
+
+func (s sender) attempt(ctx context.Context, call *saga.Call, p parcel) (Receipt, error) {
+	if p.Refusal != "" {
+		return Receipt{}, p.refusal()
+	}
+	receipt, err := s.Send(ctx, p.request(call))
+	if err != nil {
+		return Receipt{}, err
+	}
+	deadline := p.deadline()
+	receipt.Late = receipt.Late || !deadline.IsZero() && call.Now.After(deadline)
+	return s.received(ctx, call, p, receipt), nil
+}
+
+func (s sender) lookUp(ctx context.Context, call *saga.Call, p parcel) (Receipt, error) {
+	if p.Refusal != "" {
+		return Receipt{}, p.refusal()
+	}
+	request := p.request(call)
+	receipt, err := s.Find(ctx, request)
+	if errors.Is(err, saga.ErrNotFound) {
+		var then Destination
+		_ = json.Unmarshal([]byte(call.Destination), &then) // one that is unreadable matches none
+		if now := s.Destination(request); now.Endpoint != then.Endpoint || now.Key != then.Key {
+			return Receipt{}, parkf(codeMoved, "it may have arrived at %s; that it is not at %s proves nothing", then.Endpoint, now.Endpoint)
+		}
+	}
+	switch {
+	case err != nil:
+		return Receipt{}, err
+	case p.Clave != "" && receipt.Clave != "" && receipt.Clave != p.Clave:
+		return Receipt{}, ErrForeign
+	}
+	receipt.Found = true
+	return s.received(ctx, call, p, receipt), nil
+}
+
+func (s sender) received(ctx context.Context, call *saga.Call, p parcel, receipt Receipt) Receipt {
+	receipt = receipt.completed(p.Document)
+	if s.Webhook {
+		// A failure here must not cost the receipt, and whoever waits for the
+		// verdict subscribes again.
+		early, err := subscribe(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
+		if err == nil && early.overrules(receipt.Verdict) {
+			receipt.Verdict, receipt.Status = early, early.Status
+		}
+	}
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		span.SetAttributes(
+			attribute.String("folio.provider", s.Name),
+			attribute.Bool("folio.provider.replayed", receipt.Replayed),
+			attribute.Bool("folio.provider.already_held", receipt.AlreadyHeld),
+			attribute.Bool("folio.document.late", receipt.Late),
+		)
+	}
+	return receipt
+}

@@ -1,0 +1,80 @@
+package steps
+
+import (
+	"context"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// awaitTurn holds a document of a strict series back until the one before it
+// has arrived. Each waits on its neighbour's record, so no record is hot, and
+// an arrival wakes one run.
+var awaitTurn = saga.Step[Number, struct{}]{
+	Name: "await-turn", Private: true, Local: true,
+	Key: func(n Number) keys.Key { return n.Key },
+	Do: func(ctx context.Context, call *saga.Call, n Number) (struct{}, error) {
+		ahead, err := NewLedger(call.Engine()).blocker(ctx, n)
+		if err != nil || ahead == nil {
+			return struct{}{}, err
+		}
+		return struct{}{}, call.Update(func(tx *saga.Tx) error {
+			own, err := openFolder(tx, n.Key)
+			if err != nil {
+				return err
+			}
+			if doc := own.get(n.Key); doc == nil || doc.Status == Void {
+				return nil // the send says why it cannot be made
+			}
+			other, err := openFolder(tx, ahead.Key)
+			if err != nil {
+				return err
+			}
+			patience := time.Hour
+			if holder := other.holderOf(ahead.Key); holder == nil || holder.Status == Void || other.numberArrived(holder) {
+				patience = 0 // it has moved on since it was read
+			}
+			return wait(tx, patience, "not_its_turn", "it waits for %s, which has an earlier number of series %s and is %s", ahead.Key, n.Series, ahead.Status)
+		})
+	},
+}
+
+// blocker returns the nearest document before n that is not void, unless that
+// has arrived, as everything before it then has too.
+func (l Ledger) blocker(ctx context.Context, n Number) (*sheet, error) {
+	name := sequence(n.Series, n.Year)
+	for counter := n.Counter - 1; counter > 0; counter-- {
+		taken, _, err := l.engine.Numbers(ctx, saga.NumberQuery{Sequence: name, After: counter - 1, Limit: 1})
+		if err != nil {
+			return nil, err
+		}
+		if len(taken) == 0 || taken[0].Value != counter {
+			c, err := l.cover(ctx, name)
+			if err != nil {
+				return nil, err
+			}
+			if seed, ok := c.seedAt(counter); ok {
+				counter = seed.After + 1
+				continue
+			}
+			return nil, parkf("number_unexplained", "number %d of series %s is missing from the store", counter, n.Series)
+		}
+		key, err := keys.Parse(taken[0].Key)
+		if err != nil {
+			return nil, err
+		}
+		all, err := l.revisions(ctx, key)
+		switch holder := all.holderOf(key); {
+		case err != nil:
+			return nil, err
+		case holder == nil:
+			return nil, parkf("number_unexplained", "number %d of series %s has no document", counter, n.Series)
+		case all.numberArrived(holder):
+			return nil, nil
+		case holder.Status != Void:
+			return holder, nil
+		}
+	}
+	return nil, nil
+}

@@ -1,0 +1,140 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+const stepAwaitVerdict = "await-verdict"
+
+// AwaitVerdict waits durably, by polling or for a webhook, for the verdict on
+// the document with the receipt's Key, and returns the receipt with it. The
+// document may be another run's. If the provider gives no verdicts, the status
+// stays Sent.
+//
+// A verdict against the document is the rejection ErrVerdict. As the document
+// was a point of no return, a saga that passes that on parks; handle it to send
+// a revision instead.
+func AwaitVerdict(provider Provider) Step[Receipt, Receipt] {
+	return Step[Receipt, Receipt]{
+		err: provider.check(), key: func(r Receipt) keys.Key { return r.Key }, run: provider.awaitVerdict, anyInput: true,
+	}
+}
+
+func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
+	verdict, err := saga.Step[keys.Key, Verdict]{
+		Name: stepAwaitVerdict, Key: itself, Private: true,
+		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
+		Do: func(ctx context.Context, call *saga.Call, key keys.Key) (verdict Verdict, err error) {
+			err = p.follow(ctx, call, key, func(_ *folder, doc *sheet, later func() error) error {
+				switch verdict = doc.Verdict; {
+				case doc.open():
+					return later()
+				case !doc.arrived():
+					return because(ErrStatus, "%s is %s and never arrived: %s", key, doc.Status, doc.Reason)
+				}
+				return nil
+			})
+			return verdict, err
+		},
+		// For a verdict that an operator has settled the step with.
+		Track: func(tx *saga.Tx, key keys.Key, progress saga.Progress[Verdict]) error {
+			if progress.Result == nil {
+				return nil
+			}
+			return judge(tx, key, *progress.Result)
+		},
+	}.Call(r, receipt.Key)
+	if err != nil {
+		return Receipt{}, err
+	}
+	receipt.Verdict = verdict.storable()
+	receipt.Status = cmp.Or(receipt.Verdict.Status, Sent)
+	return receipt.outcome(stepAwaitVerdict)
+}
+
+func judge(tx *saga.Tx, key keys.Key, verdict Verdict) error {
+	return edit(tx, key, func(f *folder, doc *sheet) error { return f.judge(doc, verdict.storable()) })
+}
+
+// follow is one attempt of a step that depends on a document's outcome. It
+// seeks the verdict if one is due, as no other run may be doing so, and calls
+// act in a transaction. While the document is open, act returns later's error.
+func (p Provider) follow(ctx context.Context, call *saga.Call, key keys.Key, act func(f *folder, doc *sheet, later func() error) error) error {
+	all, err := NewLedger(call.Engine()).revisions(ctx, key)
+	if err != nil {
+		return err
+	}
+	seen := all.get(key)
+	if seen != nil && seen.awaitsVerdict() && seen.Provider == p.Name {
+		verdict, err := p.seek(ctx, call, seen)
+		if err == nil && verdict.given() {
+			err = call.Update(func(tx *saga.Tx) error { return judge(tx, key, verdict) })
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return call.Update(func(tx *saga.Tx) error {
+		f, doc, err := find(tx, key)
+		if err != nil {
+			return err
+		}
+		return act(f, doc, func() error { return p.later(tx, seen, doc) })
+	})
+}
+
+// seek asks for a verdict that the ledger lacks.
+func (p Provider) seek(ctx context.Context, call *saga.Call, doc *sheet) (verdict Verdict, err error) {
+	if p.Webhook {
+		verdict, err = subscribe(ctx, call.Engine(), p.Name, doc.Key, doc.WireKey, doc.ID)
+	}
+	early := call.Attempt == 1 && doc.Nudges == 0 && call.Now.Sub(doc.SentAt) < p.pollAfter()
+	if err != nil || verdict.given() || p.Poll == nil || early {
+		return verdict, err
+	}
+	request := parcel{Document: doc.draft()}.request(call)
+	request.Number, request.Clave, request.Params, request.ID, request.Unknown = doc.Number, doc.Clave, doc.Params, doc.ID, false
+	if now := p.Destination(request).Endpoint; now != doc.Endpoint {
+		return verdict, parkf(codeMoved, "%s was sent to %s, so a verdict from %s would prove nothing", doc.Key, doc.Endpoint, now)
+	}
+	if verdict, err = p.Poll(ctx, request); err == nil {
+		return verdict, nil
+	}
+	// Whatever became of the poll, it says nothing about the document.
+	failure := saga.Error{Kind: saga.KindLater, Code: "poll_failed"}
+	if known, ok := errors.AsType[*saga.Error](err); ok && known != nil {
+		failure.Code, failure.Detail, failure.After = cmp.Or(known.Code, failure.Code), known.Detail, known.After
+		if known.Kind == saga.KindParked || known.Kind == saga.KindRejected {
+			failure.Kind = saga.KindParked
+		}
+	}
+	failure.Message = err.Error()
+	return Verdict{}, &failure
+}
+
+func (p Provider) pollAfter() time.Duration { return cmp.Or(p.PollAfter, 5*time.Second) }
+
+// later suspends a step until an open document changes or the next poll is due.
+// seen is the document as it was before this attempt's poll.
+func (p Provider) later(tx *saga.Tx, seen, doc *sheet) error {
+	if !doc.awaitsVerdict() {
+		return wait(tx, time.Hour, "outcome_awaited", "it waits for the outcome of %s, which is %s", doc.Key, doc.Status)
+	}
+	age, limit := tx.Now().Sub(doc.SentAt), cmp.Or(p.VerdictWithin, 72*time.Hour)
+	patience := time.Hour
+	switch {
+	case seen == nil || seen.Status != doc.Status || seen.Nudges != doc.Nudges:
+		patience = 0
+	case age >= limit:
+		return parkf(codeOverdue, "%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))
+	case p.Poll != nil:
+		patience = min(max(age/2, p.pollAfter()), 120*p.pollAfter())
+	}
+	return wait(tx, min(patience, limit-age), "verdict_awaited", "it waits for the verdict on %s", doc.Key)
+}
