@@ -78,7 +78,12 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 	stop := x.stopCause()
 	stopping := stop != nil && !c.undoing
 	row, err := e.store.find(ctx, c.start.Ref)
-	if err == nil && !row.exists() && !stopping {
+	if err == nil && !row.exists() && (!stopping || call.Attempt > 1) {
+		if stopping {
+			// An earlier attempt may yet create the child, here or in a frozen
+			// process. Only a child that exists can be stopped, so make it, held back.
+			c.start.notBefore = e.now().add(time.Hour)
+		}
 		c.start.Fingerprint = call.fingerprint
 		// Under the parent's own span, which is exported whatever happens.
 		if row, err = e.start(trace.ContextWithSpanContext(ctx, trace.SpanContextFromContext(x.scope)), c.start); err == nil && !row.exists() {

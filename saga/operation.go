@@ -191,7 +191,8 @@ func (a *activation) barred(now instant, destination string, cancelled bool) (ba
 	switch {
 	case s.failures >= a.retry.attempts() && s.doubt == 0:
 		return parkf(codeExhausted, "it has no attempts left, and none did anything; the last: %s", last()), false
-	case s.failures >= a.retry.attempts():
+	// An operator's action counts attempts afresh, but never repeats a lone one.
+	case s.failures >= a.retry.attempts(), a.retry.attempts() == 1 && s.doubt != 0 && !a.repeatable():
 		return parkf(codeUnknown, "it may have happened, and it has no attempts left; the last: %s", last()), false
 	case s.doubt == 0 || a.repeatable():
 		return nil, false

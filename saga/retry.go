@@ -12,8 +12,8 @@ import (
 // 1 second, doubles that up to 1 minute, and parks the run after 400 attempts,
 // which is about six hours.
 type Retry struct {
-	// Attempts is how many failures park the run. With 1, Do is called at
-	// most once, even across a crash.
+	// Attempts is how many failures park the run. With 1, a call of Do that
+	// may have happened is never repeated: not after a crash, nor by Engine.Retry.
 	Attempts int
 	// Initial is the first delay, and Max the longest.
 	Initial, Max time.Duration
