@@ -115,7 +115,8 @@ func (t Template[T]) produce(r *saga.Run, step string, in T, draft Document) (re
 	}
 
 	receipt, err = sender{t.Provider, step, t.Undo}.send(r, p)
-	if err != nil || receipt.Status != Sent || !t.Provider.givesVerdicts() {
+	// The ledger knows whether the kind that was frozen gets a verdict.
+	if err != nil || receipt.Status != Sent || t.Provider.Poll == nil && !t.Provider.Webhook {
 		return receipt, err
 	}
 	return t.Provider.awaitVerdict(r, receipt)

@@ -75,6 +75,8 @@ type Provider struct {
 	// Webhook declares that a handler passes the provider's events to Report.
 	// With neither Webhook nor Poll, no verdict is expected.
 	Webhook bool
+	// VerdictKinds are the documents that get a verdict. None means all.
+	VerdictKinds []Kind
 	// VerdictWithin is how long a verdict may take before the run that waits
 	// for it parks. The default is 72 hours.
 	VerdictWithin time.Duration
@@ -171,4 +173,6 @@ func (p Provider) takes(kind Kind) error {
 
 func (p Provider) maxBody() int { return min(cmp.Or(p.MaxBody, maxBody), maxBody) }
 
-func (p Provider) givesVerdicts() bool { return p.Poll != nil || p.Webhook }
+func (p Provider) judges(kind Kind) bool {
+	return (p.Poll != nil || p.Webhook) && (len(p.VerdictKinds) == 0 || slices.Contains(p.VerdictKinds, kind))
+}

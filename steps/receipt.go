@@ -59,7 +59,9 @@ type Verdict struct {
 // completed returns the receipt of a document in storable form, whether a
 // provider or an operator wrote it.
 func (r Receipt) completed(doc Document) Receipt {
-	r.Key = doc.Key
+	if r.Key = doc.Key; doc.Kind == KindAnnulment {
+		r.Number, r.Clave, r.Status, r.Verdict = "", "", "", Verdict{} // those would be the annulled document's
+	}
 	r.Number = cmp.Or(doc.Number.Text, clip(r.Number, maxIdentifier))
 	r.Clave = cmp.Or(doc.Clave, clip(r.Clave, maxIdentifier))
 	r.ID, r.Reply = clip(r.ID, maxID), clip(r.Reply, maxReply)

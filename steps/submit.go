@@ -7,11 +7,11 @@ import (
 	"errors"
 	"fmt"
 
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/telemetry"
 )
 
 // Submit hands a document to a provider, once for its key. Its receipt says
@@ -185,7 +185,7 @@ func (s sender) lookUp(ctx context.Context, call *saga.Call, p parcel) (Receipt,
 
 func (s sender) received(ctx context.Context, call *saga.Call, p parcel, receipt Receipt) Receipt {
 	receipt = receipt.completed(p.Document)
-	if s.Webhook {
+	if s.Webhook && s.judges(p.Kind) {
 		// A failure here must not cost the receipt, and whoever waits for the
 		// verdict subscribes again.
 		early, err := subscribe(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
@@ -195,10 +195,8 @@ func (s sender) received(ctx context.Context, call *saga.Call, p parcel, receipt
 	}
 	if span := trace.SpanFromContext(ctx); span.IsRecording() {
 		span.SetAttributes(
-			attribute.String("folio.provider", s.Name),
-			attribute.Bool("folio.provider.replayed", receipt.Replayed),
-			attribute.Bool("folio.provider.already_held", receipt.AlreadyHeld),
-			attribute.Bool("folio.document.late", receipt.Late),
+			telemetry.Provider.String(s.Name), telemetry.ProviderReplayed.Bool(receipt.Replayed),
+			telemetry.AlreadyHeld.Bool(receipt.AlreadyHeld), telemetry.Late.Bool(receipt.Late),
 		)
 	}
 	return receipt

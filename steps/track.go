@@ -50,6 +50,8 @@ func (s sender) depart(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 	// An operator can have a run try a refused document again.
 	again := s.sends(call, doc) && (doc.Status == Unknown || doc.Status == Rejected && !doc.arrived() && doc == f.latest())
 	switch {
+	case p.Refusal != "" && s.sends(call, doc):
+		return nil // a crash came after the refusal was entered
 	case doc.dead() && !again:
 		return because(ErrStatus, "%s is %s, and only a revision can be sent: %s", doc.Key, doc.Status, doc.Reason)
 	case doc.Status != Pending && !again:
@@ -77,7 +79,7 @@ func (s sender) depart(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 // describe enters what a parcel says about its document.
 func (s sender) describe(f *folder, doc *sheet, call *saga.Call, p parcel) (err error) {
 	doc.Kind, doc.Params, doc.Run, doc.Step = p.Kind, p.Params, call.Run, s.step
-	doc.Provider, doc.Judged = s.Name, s.givesVerdicts()
+	doc.Provider, doc.Judged = s.Name, s.judges(p.Kind)
 	if !doc.Reserved {
 		doc.Refers, doc.Total = p.Refers, p.Total
 	}
