@@ -24,6 +24,8 @@ type dialect interface {
 	// rows runs a statement whose values are marked "?".
 	rows(ctx context.Context, s *Store, statement string, args []any) (*sql.Rows, error)
 
+	// queue waits until this process should begin a transaction that writes.
+	queue(ctx context.Context) (done func(), err error)
 	// transact runs f atomically on a copy of s, which is not in a transaction.
 	transact(ctx context.Context, s *Store, kind work, f transaction) error
 	// visit does the same in the application's transaction, and leaves that
@@ -68,6 +70,14 @@ const (
 )
 
 type transaction func(ctx context.Context, tx *Store) error
+
+// server holds what PostgreSQL and MySQL have in common: they lock rows, so any
+// transaction may begin at once, and the store prepares nothing on them.
+type server struct{}
+
+func (server) queue(context.Context) (func(), error) { return func() {}, nil }
+func (server) enter(context.Context, *Store) error   { return nil }
+func (server) close() error                          { return nil }
 
 // serverNow reads a clock expression.
 func serverNow(ctx context.Context, s *Store, clock string) (time.Time, error) {

@@ -42,7 +42,8 @@ func (s *Store) listByKey(ctx context.Context, q saga.RunQuery) ([]rules.Run, er
 	prefix := refKey(saga.Ref{Tenant: q.Tenant, Key: q.Key})
 	statement, args := selectRuns+" WHERE ref >= ? AND ref < ?", []any{[]byte(prefix), []byte(prefix + "\xff")}
 	if q.Label != "" {
-		statement += " AND EXISTS (SELECT 1 FROM folio_labels l WHERE l.tenant = ? AND l.label = ? AND l.run_id = r.id)"
+		// EXISTS could be planned as a walk of every run that has the label.
+		statement += " AND 0 < (SELECT COUNT(*) FROM folio_labels l WHERE l.tenant = ? AND l.label = ? AND l.run_id = r.id)"
 		args = append(args, q.Tenant, q.Label)
 	}
 	runs, err := query(ctx, s, scanRun, statement, args...)
@@ -134,6 +135,6 @@ func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, erro
 	}
 	return query(ctx, s, scan,
 		"SELECT state, tenant, saga, COUNT(*), MIN(changed_at), MIN(unknown_since), COUNT(unknown_since), COUNT(CASE WHEN expires <= ? THEN 1 END)"+
-			" FROM folio_runs /*! FORCE INDEX (folio_runs_state) */ WHERE state IN (?, ?, ?) GROUP BY state, tenant, saga",
+			" FROM folio_runs /*! FORCE INDEX (folio_runs_state) */ WHERE state IN (?, ?, ?) AND tenant >= '' GROUP BY state, tenant, saga",
 		micros(expiry), string(saga.Running), string(saga.Waiting), string(saga.Parked))
 }

@@ -33,7 +33,9 @@ func needsOf(batch []item) needs {
 			n.records = append(n.records, record.Key)
 		}
 		for _, seed := range it.Seeds {
-			n.takers[seed.Sequence] = slices.Clip(n.takers[seed.Sequence])
+			if _, named := n.takers[seed.Sequence]; !named {
+				n.takers[seed.Sequence] = nil
+			}
 		}
 		for _, number := range it.Numbers {
 			n.takers[number.Sequence] = append(n.takers[number.Sequence], number.Key)

@@ -13,7 +13,7 @@ import (
 
 // mysql serves MariaDB too. Text is stored as bytes and sent in hexadecimal, so
 // no collation, character set or SQL mode can change or confuse it.
-type mysql struct{}
+type mysql struct{ server }
 
 const (
 	mysqlClock = "TIMESTAMPDIFF(MICROSECOND, '1970-01-01 00:00:00', UTC_TIMESTAMP(6))"
@@ -70,8 +70,6 @@ func (mysql) open(ctx context.Context, s *Store) error {
 		"does not use InnoDB")
 }
 
-func (mysql) close() error { return nil }
-
 func (mysql) now(ctx context.Context, s *Store) (time.Time, error) {
 	return serverNow(ctx, s, mysqlClock)
 }
@@ -100,8 +98,6 @@ func (mysql) transact(ctx context.Context, s *Store, kind work, f transaction) e
 }
 
 func (mysql) visit(ctx context.Context, s *Store, f transaction) error { return s.savepoint(ctx, f) }
-
-func (mysql) enter(context.Context, *Store) error { return nil }
 
 // mysqlWrite is a statement for many rows: head, each row, tail.
 type mysqlWrite struct{ head, row, between, tail string }

@@ -9,7 +9,7 @@ import (
 
 // postgres keeps nothing in the session, so it works behind a pooler that gives
 // each transaction another connection.
-type postgres struct{}
+type postgres struct{ server }
 
 const postgresClock = "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint"
 
@@ -51,8 +51,6 @@ func (postgres) open(ctx context.Context, s *Store) error {
 		"SELECT relname FROM pg_class WHERE relname IN (%s) AND pg_table_is_visible(oid) AND relpersistence <> 'p'", "is unlogged")
 }
 
-func (postgres) close() error { return nil }
-
 func (postgres) now(ctx context.Context, s *Store) (time.Time, error) {
 	return serverNow(ctx, s, postgresClock)
 }
@@ -74,8 +72,6 @@ func (postgres) transact(ctx context.Context, s *Store, kind work, f transaction
 
 // visit needs no savepoint: the function takes back its own work.
 func (postgres) visit(ctx context.Context, s *Store, f transaction) error { return f(ctx, s) }
-
-func (postgres) enter(context.Context, *Store) error { return nil }
 
 func (postgres) transient(err error) bool {
 	var code string

@@ -46,7 +46,9 @@ var tables = []table{
 	prunable {int},
 	summary {bytes} NOT NULL`,
 		indexes: []index{
-			{name: "folio_runs_state", columns: "state, tenant, saga, id"},
+			// No tenant is NULL. The condition keeps PostgreSQL, while the table
+			// is small, from planning to find an ID by reading this whole index.
+			{name: "folio_runs_state", columns: "state, tenant, saga, id", sparse: "tenant"},
 			{name: "folio_runs_due", columns: "saga, due", sparse: "due"},
 			{name: "folio_runs_prunable", columns: "prunable", sparse: "prunable"},
 		}},

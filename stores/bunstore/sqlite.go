@@ -18,7 +18,8 @@ import (
 type sqlite struct {
 	// turn queues this process's writers, which SQLite would leave to poll.
 	turn chan struct{}
-	// lock takes the write lock, as BEGIN IMMEDIATE does, under any driver.
+	// lock takes the write lock, as BEGIN IMMEDIATE does, under any driver. It
+	// names a table, so the migration has to do without, and retry instead.
 	lock string
 	// writes is prepared by open, since a transaction cannot ask the pool for a
 	// second connection to prepare on.
@@ -141,13 +142,21 @@ func (d *sqlite) rows(ctx context.Context, s *Store, statement string, args []an
 	return stmt.QueryContext(ctx, args...)
 }
 
-func (d *sqlite) transact(ctx context.Context, s *Store, kind work, f transaction) error {
+func (d *sqlite) queue(ctx context.Context) (func(), error) {
 	select {
 	case d.turn <- struct{}{}:
-		defer func() { <-d.turn }()
+		return func() { <-d.turn }, nil
 	case <-ctx.Done():
-		return ctx.Err()
+		return nil, ctx.Err()
 	}
+}
+
+func (d *sqlite) transact(ctx context.Context, s *Store, kind work, f transaction) error {
+	done, err := d.queue(ctx)
+	if err != nil {
+		return err
+	}
+	defer done()
 	conn, err := s.db.DB.Conn(ctx)
 	if err != nil {
 		return err

@@ -17,11 +17,7 @@ import (
 // query holds the driver's parameters, such as tls=true. No error holds the
 // password.
 func Open(ctx context.Context, url string, options ...bunstore.Option) (*bunstore.Store, error) {
-	db, err := mysqldial.Open(url)
-	if err != nil {
-		return nil, fmt.Errorf("mysql: %w", err)
-	}
-	store, err := connect.Server(ctx, db, mysqldialect.New(), options)
+	store, err := connect.Server(ctx, url, mysqldial.Open, mysqldialect.New(), options)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}

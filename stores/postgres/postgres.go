@@ -17,11 +17,7 @@ import (
 // schema of the search_path. It works through PgBouncer in transaction mode.
 // No error holds the password.
 func Open(ctx context.Context, url string, options ...bunstore.Option) (*bunstore.Store, error) {
-	db, err := pgdial.Open(url)
-	if err != nil {
-		return nil, fmt.Errorf("postgres: %w", err)
-	}
-	store, err := connect.Server(ctx, db, pgdialect.New(), options)
+	store, err := connect.Server(ctx, url, pgdial.Open, pgdialect.New(), options)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: %w", err)
 	}

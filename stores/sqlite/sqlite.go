@@ -22,7 +22,7 @@ import (
 
 // These serve the application's own use of Store.DB as well. Only macOS heeds
 // fullfsync, and does not reach the disk without it.
-const settings = "_txlock=immediate&_pragma=busy_timeout(5000)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"
+const settings = "_txlock=immediate&_pragma=busy_timeout(30000)&_pragma=synchronous(FULL)&_pragma=fullfsync(1)"
 
 // Open opens the database at path, or creates it for its owner alone to read.
 // Every commit is flushed to disk. The path is a file's name, not a DSN: for

@@ -40,4 +40,5 @@ var groups = []struct {
 	{"records", recordChecks},
 	{"queries", queryChecks},
 	{"bytes", byteChecks},
+	{"engine", engineChecks},
 }

@@ -26,8 +26,13 @@ func Store(ctx context.Context, db *sql.DB, dialect schema.Dialect, options []bu
 	return store, nil
 }
 
-// Server does the same for a database across a network.
-func Server(ctx context.Context, db *sql.DB, dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
+// Server does the same for a database across a network, given its URL and a
+// function that turns that into a pool.
+func Server(ctx context.Context, location string, dial func(string) (*sql.DB, error), dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
+	db, err := dial(location)
+	if err != nil {
+		return nil, err
+	}
 	// The engine batches its work, so needs few connections. Idle ones are kept
 	// through a burst, and closed before a server or a firewall drops them.
 	const connections = 16
@@ -35,7 +40,8 @@ func Server(ctx context.Context, db *sql.DB, dialect schema.Dialect, options []b
 	db.SetMaxIdleConns(connections)
 	db.SetConnMaxIdleTime(30 * time.Second)
 	if err := db.PingContext(ctx); err != nil {
-		return nil, errors.Join(err, db.Close())
+		u, _ := url.Parse(location) // as dial did
+		return nil, errors.Join(fmt.Errorf("connecting to %q: %w", u.Host, err), db.Close())
 	}
 	return Store(ctx, db, dialect, options)
 }

@@ -5,7 +5,10 @@ import (
 	"cmp"
 	"database/sql"
 	"errors"
+	"fmt"
+	"maps"
 	"net"
+	"slices"
 	"strings"
 
 	"github.com/go-sql-driver/mysql"
@@ -35,7 +38,7 @@ func Open(url string) (*sql.DB, error) {
 	address := net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "3306"))
 	config, err := mysql.ParseDSN("tcp(" + address + ")/?" + query.Encode())
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("one of the parameters %q is not valid: %w", slices.Sorted(maps.Keys(query)), err)
 	}
 	config.DBName, config.User = name, u.User.Username()
 	config.Passwd, _ = u.User.Password()
