@@ -100,7 +100,7 @@ func (p *process) before(h hook.Call) (*call, error) {
 	case h.Child || h.Find:
 		return nil, nil
 	case c.target == t.reject:
-		if t.fault(c, "is rejected") {
+		if t.lastCall = c; t.fault(c, "is rejected") {
 			t.turn()
 		}
 		return nil, errRefused

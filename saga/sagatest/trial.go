@@ -164,7 +164,7 @@ func (t *trial) resolve(ctx context.Context, e *saga.Engine, ref saga.Ref) (acte
 			return true, t.cancel(ctx, e)
 		}
 		c.settled = true
-		return true, e.Settle(ctx, ref.Saga, report.Key, saga.Settlement{Step: step.ID, Result: c.result}, operator)
+		return true, e.Settle(ctx, ref.Saga, report.Key, saga.Settlement{Step: step.ID, Attempts: step.Attempts, Result: c.result}, operator)
 	}
 	return false, nil
 }
