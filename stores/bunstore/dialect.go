@@ -55,6 +55,9 @@ type syntax struct {
 	hasTable string
 	// lockSchema holds off other migrations until the transaction ends.
 	lockSchema string
+	// limitIdle makes the server end the transaction, and so free its locks, if
+	// the process freezes or loses its network.
+	limitIdle string
 
 	// The endings of a SELECT that locks rows, that passes over those that are
 	// locked, and that reads past the transaction's snapshot.

@@ -24,6 +24,7 @@ var postgresSyntax = syntax{
 	routines:   func() []string { return []string{postgresFunction()} },
 	hasTable:   "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
 	lockSchema: "SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.folio_schema'))",
+	limitIdle:  "SET LOCAL idle_in_transaction_session_timeout = '30s'",
 	lock:       " FOR UPDATE",
 	lockFree:   " FOR UPDATE SKIP LOCKED",
 }
@@ -65,9 +66,7 @@ func (postgres) transact(ctx context.Context, s *Store, kind work, f transaction
 	if kind == writeOnly {
 		return f(ctx, s)
 	}
-	// The timeout frees the locks of a process that froze or lost its network.
-	return s.begin(ctx, s.db.DB, nil, f,
-		"SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SET LOCAL idle_in_transaction_session_timeout = '30s'")
+	return s.begin(ctx, s.db.DB, nil, f, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "+postgresSyntax.limitIdle)
 }
 
 // visit needs no savepoint: the function takes back its own work.

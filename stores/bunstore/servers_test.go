@@ -74,7 +74,7 @@ func (s *sandbox) serve(cmd *exec.Cmd, location string, signal syscall.Signal) (
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
 	require.NoError(s, cmd.Start())
-	gone := make(chan error)
+	gone := make(chan struct{})
 	go func() {
 		_ = cmd.Wait()
 		close(gone)

@@ -26,7 +26,12 @@ func Step[In, Out any](store *Store, name string, do func(ctx context.Context, t
 			err = store.attempt(ctx, call, func(tx bun.Tx) (err error) {
 				out, err = saga.Once(ctx, call, store.Tx(tx), func() (Out, error) {
 					looked = true
-					return do(ctx, tx, call, in)
+					out, err := do(ctx, tx, call, in)
+					// Next the run's row is locked, which no other process could claim.
+					if limit := store.dialect.syntax().limitIdle; err == nil && limit != "" {
+						_, err = tx.Tx.ExecContext(ctx, limit)
+					}
+					return out, err
 				})
 				return rolledBack(err, looked)
 			})
