@@ -85,7 +85,6 @@ func (b *bench) drop() (err error) {
 	return err
 }
 
-
 // with starts a system, calls use, and stops the system, so that only one ever
 // runs. use returns how many sagas should have executed their steps.
 func (b *bench) with(ctx context.Context, name string, database *scratch.Database, use func(context.Context, runner) (int, error)) error {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,34 @@ func For(ctx context.Context, callers int, d time.Duration, op Op) (Result, erro
 // Times makes n operations.
 func Times(ctx context.Context, callers, n int, op Op) (Result, error) {
 	return drive(ctx, callers, op, func(i int) bool { return i < n })
+}
+
+// Steady is For where an operation has a long wait in it. Callers that began
+// together would stay in step, all idle and then all busy, so they begin spread
+// over one wait. Only what ends in the d after two more waits is measured.
+func Steady(ctx context.Context, callers int, wait, d time.Duration, op Op) (result Result, ops int, err error) {
+	from := time.Now().Add(3 * wait)
+	var mu sync.Mutex
+	var timings []time.Duration
+	var last time.Time
+	all, err := For(ctx, callers, 3*wait+d, func(ctx context.Context, i int) error {
+		if i < callers {
+			time.Sleep(wait * time.Duration(i) / time.Duration(callers))
+		}
+		start := time.Now()
+		err := op(ctx, i)
+		mu.Lock()
+		defer mu.Unlock()
+		// If none ended in time, the first that does stands for them.
+		if now := time.Now(); now.After(from) && (now.Sub(from) <= d || timings == nil) {
+			timings, last = append(timings, now.Sub(start)), now
+		}
+		return err
+	})
+	if err != nil {
+		return result, 0, err
+	}
+	return Summarise(timings, max(d, last.Sub(from))), all.Ops, nil
 }
 
 func drive(ctx context.Context, callers int, op Op, more func(i int) bool) (Result, error) {

@@ -31,13 +31,17 @@ func filled(ctx context.Context, t *trial, n int) (string, error) {
 	if err != nil {
 		return "", err
 	}
+	audited, err := within(t, func(t *trial) (string, error) { return auditOn(ctx, t, setup{on: database}, min(n, 200)) })
+	if err != nil {
+		return "", err
+	}
 	var orders atomic.Int64
 	orders.Store(int64(n))
 	results, err := t.alternate(w3Round(ctx, setup{on: database}, callers, &orders), w3Round(ctx, setup{}, callers, &orders))
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("%s; median ms: %s; filled in %.0f s", versus(results[0], results[1]), reads, filling.Seconds()), nil
+	return fmt.Sprintf("%s; median ms: %s; %s; filled in %.0f s", versus(results[0], results[1]), reads, audited, filling.Seconds()), nil
 }
 
 func timeReads(ctx context.Context, t *trial, database *scratch.Database, n int) (string, error) {

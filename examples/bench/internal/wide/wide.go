@@ -29,17 +29,23 @@ type benchCase struct {
 
 var cases = []benchCase{
 	{name: "w3", unit: "callers", sizes: []int{64, 640}, run: plainW3},
+	{name: "job", unit: "callers", sizes: []int{64, 640}, run: realJob},
+	{name: "slow-provider", unit: "callers", sizes: []int{100, 1000}, run: slowProvider},
+	{name: "documents", unit: "bytes", sizes: []int{10_000, 100_000, 1_000_000, 20_000_000}, run: documents},
+	{name: "audit", unit: "invoices", sizes: []int{300, 3000}, run: audit},
+	{name: "fan-out", unit: "invoices", sizes: []int{1000, 10_000}, run: fanOut},
+	{name: "children", unit: "invoices", sizes: []int{1000, 10_000}, run: children},
 	{name: "filled", unit: "runs", sizes: []int{100_000, 1_000_000}, run: filled},
 	{name: "recovery", unit: "runs", sizes: []int{1000, 10_000}, run: recovery},
 	{name: "long-saga", unit: "steps", sizes: []int{100, 1000}, run: longSaga},
-	{name: "transaction", unit: "runs", sizes: []int{300, 3000}, run: inTransaction},
-	{name: "signals", unit: "runs", sizes: []int{500, 5000}, run: signals},
+	{name: "transaction", unit: "runs", sizes: []int{200, 2000}, run: inTransaction},
+	{name: "signals", unit: "runs", sizes: []int{300, 3000}, run: signals},
 	{name: "remote-wait", unit: "runs", sizes: []int{100, 1000}, run: remoteWait},
-	{name: "processes", unit: "runs", sizes: []int{900, 9000}, run: processes},
+	{name: "processes", unit: "runs", sizes: []int{600, 6000}, run: processes},
 	{name: "otel", unit: "callers", sizes: []int{64, 640}, run: traced},
 	{name: "idle", unit: "runs", sizes: []int{100, 1000}, run: idle},
 	{name: "sleeping", unit: "runs", sizes: []int{10_000, 100_000}, run: sleeping},
-	{name: "heap", unit: "sagas", sizes: []int{5000, 50_000}, run: heapGrowth},
+	{name: "heap", unit: "sagas", sizes: []int{2000, 20_000}, run: heapGrowth},
 	{name: "heap-million", unit: "sagas", sizes: []int{1_000_000}, run: heapGrowth, onRequest: true},
 }
 
