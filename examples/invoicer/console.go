@@ -1,0 +1,63 @@
+package main
+
+import (
+	"context"
+	"log"
+	"net"
+	"net/http"
+	"time"
+
+	"github.com/folio/folio/examples/internal/database"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/console"
+	"github.com/folio/folio/steps/ledgerview"
+)
+
+func serveConsole(ctx context.Context, args []string) error {
+	f := newFlags("console", "--db DB [--listen 127.0.0.1:8080] [--trace-url URL]")
+	db := f.String("db", "", "the `database`: "+database.Usage)
+	listen := f.String("listen", "127.0.0.1:8080", "the `address` to serve on")
+	traceURL := f.String("trace-url", "", "the `URL` of a trace, such as http://localhost:16686/trace/{trace}")
+	if err := f.parseAlone(args, "db", "listen"); err != nil {
+		return err
+	}
+	if err := requireEnv("FOLIO_CONSOLE_PASSWORD"); err != nil {
+		return err
+	}
+	authorize, err := console.BasicAuth(console.Access{User: "admin", Role: console.Act}, env("FOLIO_CONSOLE_PASSWORD"))
+	if err != nil {
+		return err
+	}
+	return inspect(ctx, *db, func(engine *saga.Engine) error {
+		handler, err := console.New(console.Config{
+			Engine: engine, Authorize: authorize, TraceURL: *traceURL, Plugins: []console.Plugin{ledgerview.Plugin(engine)},
+		})
+		if err != nil {
+			return err
+		}
+		return serve(ctx, *listen, handler)
+	})
+}
+
+// serve returns once ctx has ended and the requests under way are answered.
+func serve(ctx context.Context, address string, handler http.Handler) error {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return err
+	}
+	log.Printf("The console is at http://%s/ for the user admin.", listener.Addr())
+	if !listener.Addr().(*net.TCPAddr).IP.IsLoopback() {
+		log.Print("That address is not loopback, and the password travels unencrypted: put a TLS proxy in front.")
+	}
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(listener) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-ctx.Done():
+	}
+	grace, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	return server.Shutdown(grace)
+}

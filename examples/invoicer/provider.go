@@ -1,0 +1,76 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"strings"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/aster"
+	"github.com/folio/folio/steps/econnect"
+)
+
+var providerNames = []string{"aster", "econnect"}
+
+// target is where the flags say that documents go.
+type target struct{ provider, url, tokenURL, party string }
+
+// provider is a steps.Provider, with what send knows of the files that it takes.
+type provider struct {
+	steps.Provider
+	wellFormed func(body []byte) error
+	// doubt, if set, suggests why the provider refused a body.
+	doubt func(body []byte) error
+}
+
+// inFlagsTerms rewords the providers' errors, which name fields of their Config.
+var inFlagsTerms = strings.NewReplacer("BaseURL", "--url", "OAuth.TokenURL", "--token-url", "TokenURL", "--token-url", "a Party", "--party", ", or set AllowHTTP", "")
+
+func (t target) connect(f flags) (p provider, err error) {
+	switch strings.ToLower(t.provider) {
+	case "aster":
+		if t.tokenURL != "" || t.party != "" {
+			return p, f.misuse("--token-url and --party are for econnect")
+		}
+		if err := requireEnv("ASTER_API_KEY"); err != nil {
+			return p, err
+		}
+		p.wellFormed, p.doubt = wellFormedJSON, doubtfulJSON
+		p.Provider, err = aster.New(aster.Config{BaseURL: t.url, APIKey: env("ASTER_API_KEY")})
+	case "econnect":
+		if err := cmp.Or(f.require("token-url", "party"), requireEnv("ECONNECT_CLIENT_ID", "ECONNECT_CLIENT_SECRET")); err != nil {
+			return p, err
+		}
+		p.wellFormed = wellFormedXML
+		p.Provider, err = econnect.New(econnect.Config{
+			BaseURL: t.url, TokenURL: t.tokenURL, Party: t.party,
+			ClientID: env("ECONNECT_CLIENT_ID"), ClientSecret: env("ECONNECT_CLIENT_SECRET"),
+		})
+	default:
+		return p, f.misuse("--provider must be %s", strings.Join(providerNames, " or "))
+	}
+	if err != nil {
+		return p, f.misuse("%s", inFlagsTerms.Replace(err.Error()))
+	}
+	p.MaxBody = cmp.Or(p.MaxBody, 32<<20)
+	return p, nil
+}
+
+// endpoint names the provider, its URL and the party, as the ledger does.
+func (p provider) endpoint() string {
+	return p.Destination(steps.Request{Kind: steps.KindInvoice, Key: keys.Custom("any")}).Endpoint
+}
+
+// env drops the carriage return that an environment file from Windows leaves.
+func env(name string) string { return strings.TrimSpace(os.Getenv(name)) }
+
+func requireEnv(names ...string) error {
+	for _, name := range names {
+		if env(name) == "" {
+			return fmt.Errorf("the environment variable %s is not set", name)
+		}
+	}
+	return nil
+}
