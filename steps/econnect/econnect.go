@@ -73,7 +73,8 @@ func New(config Config) (steps.Provider, error) {
 	}
 	// The zero Retry is eConnect's advice: from 1 second, doubling to 60.
 	return steps.Provider{
-		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: client.Limit(), Webhook: config.Webhook,
+		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: client.Limit(),
+		Webhook: config.Webhook, VerdictKinds: []steps.Kind{steps.KindInvoice, steps.KindCreditNote},
 		Check: p.check, Destination: p.destination, Send: p.send,
 	}, nil
 }

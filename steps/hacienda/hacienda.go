@@ -14,7 +14,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"time"
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
@@ -77,7 +76,7 @@ func New(config Config) (steps.Provider, error) {
 	sends, polls := client.Limit(), client.Limit()
 	sends.Rate, polls.Rate, polls.Name = 0.9*perMinute/60, 0.8*perMinute/60, polls.Name+" polls"
 	return steps.Provider{
-		Name: name, Limit: sends, PollLimit: polls, Timeout: time.Minute,
+		Name: name, Limit: sends, PollLimit: polls, Webhook: config.CallbackURL != "",
 		Check: check, Destination: p.destination, Send: p.send, Find: p.find, Poll: p.poll,
 	}, nil
 }

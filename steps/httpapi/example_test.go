@@ -8,6 +8,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
 	"github.com/folio/folio/steps/providertest"
 	"github.com/folio/folio/stores/memory"
@@ -57,4 +58,30 @@ func ExampleStep() {
 	// Output:
 	// doc-1 <nil>
 	// 2 requests, 1 charge
+}
+
+func ExampleProvider() {
+	api, err := providertest.NewDraftAPI(providertest.DraftAPIConfig{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer api.Close()
+
+	client, err := httpapi.New(httpapi.Config{BaseURL: api.URL})
+	if err != nil {
+		log.Fatal(err)
+	}
+	provider, err := httpapi.Provider("acme", client, httpapi.Endpoint{Route: "/v1/{kind}s", KeyLifetime: 24 * time.Hour})
+	if err != nil {
+		log.Fatal(err)
+	}
+	submit := steps.Submit(provider).Saga("submit")
+	engine, err := saga.New(saga.Config{Store: memory.New()}, submit)
+	if err != nil {
+		log.Fatal(err)
+	}
+
+	receipt, err := submit.Run(context.Background(), engine, steps.Document{Key: keys.Order("1042"), Body: []byte("{}")})
+	fmt.Println(receipt.Status, receipt.ID, api.Requests()[0].Route, err)
+	// Output: sent doc-1 /v1/invoices <nil>
 }

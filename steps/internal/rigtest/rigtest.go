@@ -9,6 +9,8 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
+	"strings"
 	"testing"
 	"time"
 
@@ -16,6 +18,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/providertest"
 	"github.com/folio/folio/stores/memory"
 )
@@ -105,4 +108,46 @@ func (c Canned) RoundTrip(r *http.Request) (*http.Response, error) {
 		c.Reply = Reply(http.StatusOK, `{"access_token":"canned-token"}`, "Content-Type", "application/json")
 	}
 	return &http.Response{StatusCode: c.Reply.Status, Header: c.Reply.Header.Clone(), Body: io.NopCloser(bytes.NewBufferString(c.Reply.Body))}, nil
+}
+
+// Issuer is a saga that numbers and sends one body for each order id.
+type Issuer struct {
+	*saga.Saga[string, steps.Receipt]
+	Engine *saga.Engine
+}
+
+// NewIssuer starts an engine for it. {{number}} in body becomes the number.
+func NewIssuer(t testing.TB, config saga.Config, provider steps.Provider, body string) Issuer {
+	issue := steps.Issue(keys.Order, steps.Template[string]{
+		Provider: provider, Series: steps.Series{Name: "invoices"},
+		Render: func(_ *saga.Run, _ string, doc *steps.Document) error {
+			doc.Body = []byte(strings.ReplaceAll(body, "{{number}}", doc.Number.Text))
+			return nil
+		},
+	}).Saga("issue")
+	return Issuer{issue, Engine(t, config, issue)}
+}
+
+// Issue runs the saga for an order.
+func (i Issuer) Issue(t testing.TB, order string) (steps.Receipt, error) {
+	return i.Run(Context(t), i.Engine, order)
+}
+
+// Status returns what the ledger says of an order, or "" if nothing yet.
+func (i Issuer) Status(t testing.TB, order string) steps.Status {
+	entry, _ := steps.NewLedger(i.Engine).Get(t.Context(), keys.Order(order))
+	return entry.Status
+}
+
+// Await returns once the ledger gives an order that status.
+func (i Issuer) Await(t testing.TB, order string, status steps.Status) {
+	require.Eventually(t, func() bool { return i.Status(t, order) == status }, time.Minute, time.Millisecond)
+}
+
+// Post gives a handler one request, and returns the status of its answer.
+func Post(handler http.Handler, body string, header ...string) int {
+	request, recorder := httptest.NewRequest(http.MethodPost, "/", strings.NewReader(body)), httptest.NewRecorder()
+	request.Header = Reply(0, "", header...).Header
+	handler.ServeHTTP(recorder, request)
+	return recorder.Code
 }

@@ -1,0 +1,130 @@
+package aster_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/aster"
+	rig "github.com/folio/folio/steps/internal/rigtest"
+	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/memory"
+)
+
+const numbered = `{"consecutive_number":{{number}}}`
+
+func TestEveryRequestIsARecordedAttemptAndOneDocumentIssues(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
+	rig.Must(issuer.Issue(t, "1")) // leaves a connection to reuse
+	sim.Inject(
+		providertest.Fault{LoseReply: true}, providertest.Fault{LoseRequest: true},
+		providertest.Fault{ReplyAfter: rig.Reply(502, "bad gateway for "+apiKey)}, providertest.Fault{Reply: rig.Page(409)},
+	)
+	receipt := rig.Must(issuer.Issue(t, "2"))
+	assert.True(t, receipt.Replayed && !receipt.AlreadyHeld)
+	assert.Len(t, sim.Documents(), 2)
+	assert.Len(t, sim.Requests(), 6)
+
+	report := rig.Must(issuer.Engine.Inspect(t.Context(), "issue", keys.Order("2")))
+	assert.Equal(t, 5, report.Steps[len(report.Steps)-1].Attempts)
+	assert.NotContains(t, rig.Journal(t, issuer.Engine, "issue", keys.Order("2")), apiKey)
+}
+
+func TestAStoredRefusalSettlesALostReply(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{Validate: func(providertest.Document) error { return errors.New("no") }})
+	issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
+	sim.Inject(providertest.Fault{LoseReply: true})
+	_, err := issuer.Issue(t, "1")
+	assert.ErrorIs(t, err, saga.ErrRejected)
+	assert.Equal(t, steps.Rejected, issuer.Status(t, "1"))
+	assert.Len(t, sim.Requests(), 2)
+}
+
+func TestAnotherSalesNumberIsNeverAdopted(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	sim.Preload(providertest.Document{Number: "1", Body: []byte("{}")})
+	_, err := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered).Issue(t, "1")
+	assert.Equal(t, "parked duplicate_consecutive unknown", rig.Outcome(err))
+
+	provider := rig.Must(aster.New(withLookUp(sim)))
+	_, err = rig.NewIssuer(t, saga.Config{}, provider, numbered).Issue(t, "2")
+	assert.ErrorIs(t, err, steps.ErrForeign)
+	assert.Len(t, sim.Requests(), 2)
+	assert.Len(t, sim.Documents(), 1)
+}
+
+func TestReplacingTheAPIKey(t *testing.T) {
+	const next = "aster_test_next"
+	user := providertest.AsterUser{Organization: "shop", User: "backend"}
+	refused, lost := providertest.Fault{Reply: rig.Reply(401, `{"code":"unauthorized"}`)}, providertest.Fault{LoseReply: true}
+	for name, c := range map[string]struct {
+		account string
+		faults  []providertest.Fault
+		want    string
+		sent    int
+	}{
+		"resumes a refused send":          {"", []providertest.Fault{refused}, "ok", 2},
+		"does not resend an unknown one":  {"", []providertest.Fault{lost, refused}, "parked destination_changed unknown", 2},
+		"resends it for the same Account": {"backend", []providertest.Fault{lost, refused}, "ok", 3},
+	} {
+		t.Run(name, func(t *testing.T) {
+			sim := simulate(t, providertest.AsterConfig{Keys: map[string]providertest.AsterUser{apiKey: user, next: user}})
+			sim.Inject(c.faults...)
+			config := saga.Config{Store: memory.New()}
+			before := rig.NewIssuer(t, config, connect(sim, aster.Config{Account: c.account}), numbered)
+			_, err := before.Issue(t, "1")
+			require.ErrorIs(t, err, &saga.Error{Kind: saga.KindParked, Code: "credentials_refused"})
+			require.NoError(t, before.Engine.Stop(t.Context()))
+
+			after := rig.NewIssuer(t, config, connect(sim, aster.Config{APIKey: next, Account: c.account}), numbered)
+			require.NoError(t, after.Engine.Retry(t.Context(), "issue", keys.Order("1"), rig.Operator))
+			_, err = after.Issue(t, "1")
+			assert.Equal(t, c.want, rig.Outcome(err))
+			assert.Len(t, sim.Requests(), c.sent)
+			assert.Len(t, sim.ByNumber("1"), 1)
+			assert.Len(t, sim.Documents(), 1)
+		})
+	}
+}
+
+func TestAnnulUsesTheConfiguredRouteOnce(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	provider, config := connect(sim, aster.Config{AnnulRoute: providertest.AsterAnnulRoute}), saga.Config{Store: memory.New()}
+	rig.Must(rig.NewIssuer(t, config, provider, numbered).Issue(t, "1"))
+	annul := steps.Annul(steps.Template[steps.Annulment]{Provider: provider}).Saga("annul")
+	sim.Inject(providertest.Fault{LoseReply: true})
+	receipt := rig.Must(annul.Run(rig.Context(t), rig.Engine(t, config, annul), steps.Annulment{Of: steps.Reference{Number: "1"}, Reason: "a mistake"}))
+	assert.Equal(t, steps.Annulled, receipt.Status)
+	require.Len(t, sim.Documents(), 2)
+	assert.Equal(t, providertest.Annulled, sim.Documents()[0].Status)
+}
+
+func TestALookUpAdoptsTheDocumentBehindItsOwnDuplicate(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	provider := rig.Must(aster.New(withLookUp(sim)))
+	provider.Retry = rig.Quick
+	sim.Inject(providertest.Fault{Crash: true})
+	receipt := rig.Must(rig.NewIssuer(t, saga.Config{}, provider, numbered).Issue(t, "1"))
+	assert.True(t, receipt.Found)
+	assert.Equal(t, "doc-1", receipt.ID)
+	assert.Len(t, sim.Documents(), 1)
+}
+
+func TestTheKeyExpiresAnHourBeforeAstersDoes(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	provider := connect(sim, aster.Config{})
+	provider.Retry.Attempts = 1
+	issuer := rig.NewIssuer(t, saga.Config{}, provider, numbered)
+	sim.Inject(providertest.Fault{LoseReply: true})
+	_, err := issuer.Issue(t, "1")
+	require.ErrorIs(t, err, saga.ErrParked)
+	report := rig.Must(issuer.Engine.Inspect(t.Context(), "issue", keys.Order("1")))
+	assert.WithinRange(t, report.Expires.Add(-23*time.Hour), report.Started, report.Changed)
+}

@@ -1,0 +1,62 @@
+package econnect_test
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/econnect"
+	rig "github.com/folio/folio/steps/internal/rigtest"
+	"github.com/folio/folio/steps/providertest"
+)
+
+func TestAConflictAfterALostReplyIsDone(t *testing.T) {
+	sim := simulate(t, providertest.EConnectConfig{})
+	sim.Inject(providertest.Fault{LoseReply: true}, providertest.Fault{Reply: rig.Page(409)})
+	receipt := rig.Must(rig.NewIssuer(t, saga.Config{}, connect(sim, econnect.Config{}), ubl).Issue(t, "1"))
+	assert.Equal(t, steps.Sent, receipt.Status)
+	assert.False(t, receipt.AlreadyHeld)
+	assert.Len(t, sim.Requests(), 3)
+	assert.Len(t, sim.Documents(), 1)
+}
+
+func TestARefusalDoesNotClearAnUnknownAttempt(t *testing.T) {
+	sim := simulate(t, providertest.EConnectConfig{Validate: func(providertest.Document) error { return errors.New("no sender") }})
+	issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, econnect.Config{}), ubl)
+	_, err := issuer.Issue(t, "1")
+	assert.Equal(t, "rejected API400", rig.Outcome(err))
+
+	sim.Inject(providertest.Fault{LoseRequest: true})
+	_, err = issuer.Issue(t, "2")
+	assert.Equal(t, "parked outcome_unknown unknown", rig.Outcome(err))
+	assert.Len(t, sim.Requests(), 3)
+}
+
+func TestAnExpiredTokenIsRenewedAndRevokedCredentialsPark(t *testing.T) {
+	for _, status := range []int{401, 403} {
+		sim := simulate(t, providertest.EConnectConfig{BadTokenStatus: status})
+		issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, econnect.Config{}), ubl)
+		rig.Must(issuer.Issue(t, "1"))
+		sim.Advance(2 * time.Hour)
+		rig.Must(issuer.Issue(t, "2"))
+		report := rig.Must(issuer.Engine.Inspect(t.Context(), "issue", keys.Order("2")))
+		assert.Equal(t, 2, report.Steps[len(report.Steps)-1].Attempts)
+		assert.Len(t, sim.Requests(), 3)
+
+		sim.Revoke("shop")
+		_, err := issuer.Issue(t, "3")
+		assert.Equal(t, "parked credentials_refused", rig.Outcome(err))
+		assert.Equal(t, steps.Pending, issuer.Status(t, "3"))
+		assert.NotContains(t, rig.Journal(t, issuer.Engine, "issue", keys.Order("3")), "s3cret")
+
+		sim.Restore("shop")
+		require.NoError(t, issuer.Engine.Retry(t.Context(), "issue", keys.Order("3"), rig.Operator))
+		assert.Equal(t, "3", rig.Must(issuer.Issue(t, "3")).Number)
+	}
+}
