@@ -111,7 +111,9 @@ func TestChildStillBeingCreatedDoesNotOutliveItsCancelledParent(t *testing.T) {
 		child := saga.Define("child", keys.Custom, d.step("charge", nil).Call)
 		root := saga.Define("root", keys.Custom, child.Call)
 		store := memory.New()
-		_, err := root.Start(t.Context(), working(t, slowToCreate{store}, time.Hour, root, child), "root")
+		frozen, err := saga.New(saga.Config{Store: slowToCreate{store}, Logger: slog.New(slog.DiscardHandler)}, root, child)
+		require.NoError(t, err)
+		_, err = root.Start(t.Context(), frozen, "root")
 		require.NoError(t, err)
 		synctest.Wait()
 

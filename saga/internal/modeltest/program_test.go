@@ -26,6 +26,7 @@ const (
 	keptKey     guard = "key"      // the other side remembers the key for ever
 	expiringKey guard = "expiring" // for a day
 	oneAttempt  guard = "once"     // not at all, so the step has one attempt
+	movingKey   guard = "moving"   // at one destination, and that changes every second
 )
 
 // mishap is what befalls one call. Each passes: with an operator's help, a step
@@ -73,6 +74,8 @@ type program struct {
 	rivalAt  time.Duration
 	cancelAt int // the run is cancelled during this call of a step, from 1
 	attended bool
+	careless bool // the saga ignores every error but a rejection
+	meddling bool // an operator retries runs that need no retry
 }
 
 type generator struct {
@@ -91,7 +94,7 @@ func generate(seed uint64) *program {
 	if g.chance(0.35) {
 		g.cancelAt = 1 + g.IntN(len(g.nodes))
 	}
-	g.attended = g.chance(0.5)
+	g.attended, g.careless, g.meddling = g.chance(0.5), g.chance(0.2), g.chance(0.3)
 	return g.program
 }
 
@@ -130,7 +133,7 @@ func (g generator) effect(n *node) {
 	n.keyed, n.finds, n.tracks = g.chance(0.4), g.chance(0.5), g.chance(0.3)
 	n.undo = g.chance(0.7)
 	n.undoWith, n.final = n.undo && g.chance(0.3), !n.undo && g.chance(0.4)
-	n.guard = pick(g, keptKey, keptKey, expiringKey, oneAttempt)
+	n.guard = pick(g, keptKey, keptKey, expiringKey, oneAttempt, movingKey)
 	for g.chance(0.45) && len(n.script) < 3 {
 		n.script = append(n.script, pick(g, mishaps...))
 	}
@@ -153,7 +156,7 @@ func (p *program) node(name string) *node {
 
 func (p *program) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "cancel during call %d, attended %v\n", p.cancelAt, p.attended)
+	fmt.Fprintf(&b, "cancel during call %d, attended %v, careless %v, meddling %v\n", p.cancelAt, p.attended, p.careless, p.meddling)
 	p.print(&b, p.body, "")
 	return b.String()
 }

@@ -40,7 +40,7 @@ func (t *trial) sequence(r *saga.Run, body []*node) (result string, _ error) {
 		out, err := t.statement(r, n)
 		if n.tolerated && errors.Is(err, saga.ErrRejected) {
 			out = "!"
-		} else if err != nil {
+		} else if errors.Is(err, saga.ErrRejected) || err != nil && !t.careless {
 			return "", err
 		}
 		result += out
@@ -163,6 +163,10 @@ func (t *trial) plainStep(n *node, name string) saga.Step[int64, string] {
 	switch n.guard {
 	case expiringKey:
 		s.KeyLifetime = keyLifetime
+	case movingKey:
+		if name == n.name {
+			s.Destination = func(call *saga.Call, _ int64) string { return destination(call) }
+		}
 	case oneAttempt:
 		s.Retry.Attempts = 1
 	}

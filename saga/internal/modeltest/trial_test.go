@@ -100,6 +100,9 @@ func (t *trial) play(ctx context.Context) (runs map[string]*saga.Report) {
 				t.judge(runs)
 				return runs
 			}
+		} else if t.meddling && actions < 8 {
+			t.meddle(runs)
+			actions++
 		}
 	}
 	t.failf("the runs never come to rest")
@@ -200,6 +203,24 @@ func (t *trial) operate(runs map[string]*saga.Report) (acted bool) {
 	return false
 }
 
+// meddle retries every run. That overrides no safety rule, so
+// it should change no ending.
+func (t *trial) meddle(runs map[string]*saga.Report) {
+	for _, run := range runs {
+		if t.either().Retry(t.ctx, run.Saga, run.Key, operator) == nil {
+			t.logf("retries %s for no reason", run.Key)
+		}
+	}
+}
+
+// stopped leaves out a run past a point of no return, which a retry reopens.
+func stopped(run *saga.Report) (stopped bool) {
+	for _, ev := range run.Events {
+		stopped = (stopped || ev.Type == "unwind" || ev.Type == "cancel") && (ev.Err == nil || ev.Err.Code != "past_no_return")
+	}
+	return stopped
+}
+
 func (t *trial) heldByOther(run *saga.Report, runs map[string]*saga.Report) bool {
 	other := rivalKey
 	if run.Key == rivalKey {
@@ -230,9 +251,8 @@ func (t *trial) atRest(runs map[string]*saga.Report) bool {
 // its undos to wait for a step that has certainly not happened.
 func (t *trial) checkStopped(run *saga.Report) {
 	idle := run.State == saga.Parked && run.Due.IsZero() || run.State != saga.Running && time.Until(run.Due) > time.Minute
-	stopped := slices.ContainsFunc(run.Events, func(ev saga.Event) bool { return ev.Type == "unwind" || ev.Type == "cancel" })
 	for _, s := range run.Steps {
-		if idle && stopped && effectName(s)[0] == 'n' && (s.State == "waiting" || s.State == "parked") {
+		if idle && stopped(run) && effectName(s)[0] == 'n' && (s.State == "waiting" || s.State == "parked") {
 			t.failf("%s has stopped, and still waits for %s", run.Key, s.Name)
 		}
 	}

@@ -31,6 +31,7 @@ type record struct {
 	attempts []string
 	underWay int
 	at       time.Time // when it happened
+	where    string    // at which destination
 	owner    string    // the run that made it happen
 }
 
@@ -46,6 +47,8 @@ func (w *world) read(name string) record {
 func (w *world) happened(name string) bool { return !w.read(name).at.IsZero() }
 func (w *world) owner(name string) string  { return w.read(name).owner }
 
+func destination(call *saga.Call) string { return fmt.Sprint(call.Now.Unix()) }
+
 // request is one call of a node's step, or of its undo.
 func (w *world) request(ctx context.Context, call *saga.Call, n *node, name, input string) error {
 	t := w.trial
@@ -55,7 +58,7 @@ func (w *world) request(ctx context.Context, call *saga.Call, n *node, name, inp
 	w.checkJournal(call, n, name)
 	what := w.receive(call, n, name, input)
 	t.logf("%s calls %s, attempt %d %s", call.Run.Key, name, call.Attempt, what)
-	land := func() error { return w.land(call.Run.Key, n, name) }
+	land := func() error { return w.land(call.Run.Key, destination(call), n, name) }
 	later := func(d time.Duration) <-chan error {
 		w.count(name, 1)
 		landed := make(chan error, 1)
@@ -164,16 +167,16 @@ func (w *world) receive(call *saga.Call, n *node, name, input string) mishap {
 }
 
 // land carries a request out.
-func (w *world) land(run string, n *node, name string) error {
+func (w *world) land(run, where string, n *node, name string) error {
 	t, undo := w.trial, name != n.name
 	if n.fails && !undo {
 		return &saga.Error{Kind: saga.KindRejected, Code: "refused", Settles: n.settles}
 	}
 	w.mu.Lock()
 	r := w.effects[name]
-	earlier := r.at
+	earlier, moved := r.at, r.where != where
 	if earlier.IsZero() {
-		r.at, r.owner = time.Now(), run
+		r.at, r.owner, r.where = time.Now(), run, where
 	}
 	w.mu.Unlock()
 
@@ -185,7 +188,7 @@ func (w *world) land(run string, n *node, name string) error {
 		} else if undo {
 			t.failf("the rival undid %s", n.name)
 		}
-	case n.guard == oneAttempt, n.guard == expiringKey && time.Since(earlier) >= keyLifetime:
+	case n.guard == oneAttempt, n.guard == movingKey && moved && !undo, n.guard == expiringKey && time.Since(earlier) >= keyLifetime:
 		t.failf("%s happened twice", name)
 	}
 	return nil
