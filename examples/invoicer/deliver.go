@@ -29,6 +29,9 @@ func (s *sender) sendOne(ctx context.Context, j job) line {
 	if err != nil {
 		return failed(j, err)
 	}
+	if latest == nil && j.work.Err() != nil && s.wait > 0 {
+		return failed(j, errNotStarted) // and there is no time left to read it
+	}
 	body, err := s.load(j, latest)
 	if err != nil {
 		return failed(j, err)
@@ -154,7 +157,7 @@ func (s *sender) info(ctx context.Context, key keys.Key) (saga.Info, error) {
 
 // inOrder is how many new numbers of one send strictly follow the order of its
 // files. Each takes commits of its own, where the later ones share theirs.
-const inOrder = 250
+const inOrder = 100
 
 // start begins the run of a new key or revision.
 func (s *sender) start(ctx context.Context, j job, d document) (run, error) {

@@ -50,4 +50,3 @@ func (s *sender) finishLeftovers(ctx context.Context) {
 		log.Printf("the database has %d %s runs of %s", count.Runs, count.State, count.Saga)
 	}
 }
-

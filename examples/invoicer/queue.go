@@ -26,15 +26,10 @@ type job struct {
 }
 
 // sendAll yields a line for each file, in the files' order.
-func (s *sender) sendAll(work context.Context, files []file) iter.Seq[line] {
+func (s *sender) sendAll(ctx, work context.Context, files []file) iter.Seq[line] {
 	results := make(chan chan line, len(files))
 	go func() {
 		defer close(results)
-		ctx, cancel := outlive(work, reportGrace)
-		defer cancel()
-		var running sync.WaitGroup
-		defer running.Wait()
-
 		// A file weighs at least its share, so one semaphore bounds count and size.
 		room, share := semaphore.NewWeighted(openBytes), int64(openBytes/s.window())
 		seen := map[string]bool{}
@@ -47,16 +42,16 @@ func (s *sender) sendAll(work context.Context, files []file) iter.Seq[line] {
 			j := job{file: f, work: work, turn: turn, pass: sync.OnceFunc(func() { close(passed) }), alike: seen[f.likeness()]}
 			seen[f.likeness()], turn = true, next
 			results <- result
-			running.Go(func() {
+			go func() {
 				defer room.Release(weight)
 				defer j.pass()
 				result <- s.sendOne(ctx, j)
-			})
-			running.Go(func() {
+			}()
+			go func() {
 				<-j.turn
 				<-passed
 				close(next)
-			})
+			}()
 		}
 	}()
 	return func(yield func(line) bool) {

@@ -90,6 +90,9 @@ func (s *sender) describe(ctx context.Context, j job, r run, receipt steps.Recei
 
 // unfinished says where a run stood when the work ended.
 func (s *sender) unfinished(ctx context.Context, j job, r run, entry steps.Entry) (state, string) {
+	if entry.Status == steps.Sent { // in the last moment
+		return sent, ""
+	}
 	causes := []error{context.Cause(j.work)}
 	if entry.Status == steps.Unknown {
 		causes = append(causes, errors.New("it may have arrived"))

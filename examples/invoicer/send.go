@@ -66,10 +66,17 @@ func send(ctx context.Context, args []string) error {
 }
 
 func (s settings) sendFiles(ctx context.Context, provider provider, files []file) error {
-	// A signal ends the work, and not the report: that still reads the database.
-	alive, cancel := outlive(ctx, reportGrace)
+	work, stop := context.WithTimeoutCause(ctx, s.wait, fmt.Errorf("--wait %s ran out", s.wait))
+	defer stop()
+	// The report reads the database after the work has ended. With no work, it
+	// takes the time that it needs.
+	if s.wait > 0 {
+		ctx = work
+	}
+	ctx, cancel := outlive(ctx, reportGrace)
 	defer cancel()
-	store, err := database.Open(alive, s.db)
+
+	store, err := database.Open(ctx, s.db)
 	if err != nil {
 		return err
 	}
@@ -81,13 +88,11 @@ func (s settings) sendFiles(ctx context.Context, provider provider, files []file
 	// A request that is cut short stays unknown, and the next send repeats it.
 	defer func() { _ = within(2*time.Second, sender.engine.Stop) }()
 
-	ctx, stop := context.WithTimeoutCause(ctx, s.wait, fmt.Errorf("--wait %s ran out", s.wait))
-	defer stop()
-	tally, err := report(sender.sendAll(ctx, files), len(files))
+	tally, err := report(sender.sendAll(ctx, work, files), len(files))
 	if err != nil {
 		return shortfall{fmt.Errorf("writing the report: %w", err)}
 	}
-	sender.finishLeftovers(ctx)
+	sender.finishLeftovers(work)
 	if tally[sent]+tally[accepted] < len(files) {
 		return shortfall{fmt.Errorf("not every file was sent: %s", tally)}
 	}

@@ -40,7 +40,7 @@ func TestSendIssuesOnceAndThenReplays(t *testing.T) {
 
 func TestNumbersFollowTheFilesAndLeaveNoGap(t *testing.T) {
 	t.Parallel()
-	const files, strictlyInOrder = 300, 250
+	const files, strictlyInOrder = 150, 100
 	w := withAster(t)
 	w.writeInvoices(files)
 
@@ -140,6 +140,16 @@ func TestEveryFileGetsALineWhenTheWaitRunsOut(t *testing.T) {
 	w.SetFaults(nil)
 	w.send(w.dir).exits(0)
 	assert.Len(t, w.Documents(), 7)
+}
+
+func TestAWaitOfZeroChecksFilesAndSendsNothing(t *testing.T) {
+	t.Parallel()
+	w := withAster(t)
+	w.writeInvoices(1)
+	w.write("pedido-0002.json", "{")
+	w.send(w.dir, "--wait", "0").exits(1).prints(line{"pedido-0001", "pending", 0, false, "not started"}, line{"pedido-0002", "rejected", 0, false, "not JSON"})
+	assert.Empty(t, w.run("audit", "--db", w.db).exits(0).auditLines())
+	assert.Empty(t, w.Requests())
 }
 
 func TestEveryFileGetsALineAfterASignal(t *testing.T) {
