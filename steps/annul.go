@@ -119,7 +119,7 @@ type annuller struct {
 // decide voids a document, or reserves all that remains of it. That share is
 // what makes any other annulment wait, and then find nothing left to do.
 func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (plan remedy, err error) {
-	key, err := NewLedger(call.Engine()).resolve(ctx, a.Of, func(*sheet) bool { return true })
+	key, err := resolve(ctx, call, a.Of, func(*sheet) bool { return true })
 	if err != nil {
 		return plan, err
 	}

@@ -62,13 +62,12 @@ func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Rece
 
 // reserve enters a note in the ledger with its share, and returns its draft.
 func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft Document, err error) {
-	ledger := NewLedger(call.Engine())
-	key, err := ledger.resolve(ctx, c.Invoice, (*sheet).creditable)
+	key, err := resolve(ctx, call, c.Invoice, (*sheet).creditable)
 	if err != nil {
 		return draft, err
 	}
 	if !c.Invoice.Key.IsZero() {
-		all, err := ledger.revisions(ctx, key)
+		all, err := NewLedger(call.Engine()).revisions(ctx, key)
 		if err != nil {
 			return draft, err
 		}

@@ -44,7 +44,7 @@ func checkText(what, text string, limit int) error {
 	return nil
 }
 
-// checkAmount refuses such as 1e999999999, which is short until it is printed
+// checkAmount refuses such as 1e9999, which is short until it is printed
 // or added to.
 func checkAmount(what string, amount decimal.Decimal) error {
 	if amount.IsZero() && amount.Exponent() == 0 {

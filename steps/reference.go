@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
 )
 
 // Reference names a document. To find one in the ledger, set Key, or else Clave
@@ -53,11 +54,11 @@ func (r Reference) fits(s *sheet) bool {
 
 // resolve returns the key of the one document that a reference fits, among
 // those that are eligible. A number or a clave names the last revision to bear it.
-func (l Ledger) resolve(ctx context.Context, ref Reference, eligible func(*sheet) bool) (keys.Key, error) {
-	if !ref.Key.IsZero() {
-		return ref.Key, nil
+func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(*sheet) bool) (keys.Key, error) {
+	if err := catchUp(call); err != nil || !ref.Key.IsZero() {
+		return ref.Key, err
 	}
-	found, err := l.identified(ctx, cmp.Or(ref.Clave, ref.Number))
+	found, err := NewLedger(call.Engine()).identified(ctx, cmp.Or(ref.Clave, ref.Number))
 	found = slices.DeleteFunc(found, func(s *sheet) bool { return !ref.fits(s) || !eligible(s) })
 	if err != nil {
 		return keys.Key{}, err

@@ -31,6 +31,9 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 		Name: stepAwaitVerdict, Key: itself, Private: true,
 		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
 		Do: func(ctx context.Context, call *saga.Call, key keys.Key) (verdict Verdict, err error) {
+			if err := catchUp(call); err != nil {
+				return verdict, err
+			}
 			err = p.follow(ctx, call, key, func(_ *folder, doc *sheet, later func() error) error {
 				switch verdict = doc.Verdict; {
 				case doc.open():
@@ -60,6 +63,15 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 
 func judge(tx *saga.Tx, key keys.Key, verdict Verdict) error {
 	return edit(tx, key, func(f *folder, doc *sheet) error { return f.judge(doc, verdict.storable()) })
+}
+
+// catchUp commits what the run's earlier steps have tracked. That otherwise
+// waits for the next commit, and a read outside a transaction would miss it.
+func catchUp(call *saga.Call) error {
+	if call.Attempt > 1 {
+		return nil
+	}
+	return call.Update(func(*saga.Tx) error { return nil })
 }
 
 // follow is one attempt of a step that depends on a document's outcome. It
