@@ -212,7 +212,7 @@ func TestStoredTextStaysText(t *testing.T) {
 	require.ErrorIs(t, err, saga.ErrParked)
 	c := w.with("User", markup)
 	c.submit(at("retry", markup), "reason", markup)
-	w.await(markup, saga.Parked, "send", 2)
+	w.await(markup, saga.Parked, "send", 1)
 
 	pages := []response{c.submit(at("settle", markup)+"&step=2", "reason", markup, "result", "</textarea>"+markup), c.get(at("run", markup+"x"))}
 	for _, path := range everyPage {

@@ -47,10 +47,12 @@ type Config struct {
 
 type console struct {
 	Config
-	routes  map[string]route
-	causes  map[string]Cause
-	nav     []Link
-	origins http.CrossOriginProtection
+	routes     map[string]route
+	causes     map[string]Cause
+	results    map[string]string
+	searchHint string
+	nav        []Link
+	origins    http.CrossOriginProtection
 }
 
 // route is one page. One that acts asks for confirmation on GET, and acts on POST.
@@ -75,7 +77,10 @@ func New(config Config) (http.Handler, error) {
 	config.Location = cmp.Or(config.Location, time.UTC)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 
-	c := &console{Config: config, causes: maps.Clone(engineCauses), nav: []Link{{"Attention", "./"}, {"Runs", "runs"}}}
+	c := &console{
+		Config: config, causes: maps.Clone(engineCauses), results: map[string]string{},
+		searchHint: "Search by key", nav: []Link{{"Attention", "./"}, {"Runs", "runs"}},
+	}
 	c.routes = map[string]route{
 		"":          {serve: c.home},
 		"runs":      {serve: c.runs},

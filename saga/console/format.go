@@ -47,6 +47,9 @@ var tones = map[string]Tone{
 // CanAct reports whether to offer actions.
 func (f *frame) CanAct() bool { return f.Access.Role == Act }
 
+// SearchHint says what can be searched for.
+func (f *frame) SearchHint() string { return f.console.searchHint }
+
 // Zone names the time zone of the page.
 func (f *frame) Zone() string { return f.console.Location.String() }
 

@@ -23,6 +23,12 @@ type Plugin struct {
 	// Causes explains error codes of the domain's steps.
 	Causes map[string]Cause
 
+	// Results says, by a step's name, what JSON to settle it with.
+	Results map[string]string
+
+	// SearchHint is shown in the empty search box.
+	SearchHint string
+
 	// Attention returns what to add to the first page: nothing, if all is well.
 	Attention func(ctx context.Context) ([]Section, error)
 
@@ -30,7 +36,7 @@ type Plugin struct {
 	// and free of control characters, and the keys of runs to list with that.
 	Search func(ctx context.Context, text string) ([]Section, []keys.Key, error)
 
-	// Run returns what to add to the page of a run.
+	// Run returns what to add to the page of a run, and to that for settling it.
 	Run func(ctx context.Context, report *saga.Report) ([]Section, error)
 }
 
@@ -122,6 +128,8 @@ var viewPath = regexp.MustCompile(`^[a-z][a-z-]*$`)
 
 func (c *console) install(plugin Plugin) error {
 	maps.Copy(c.causes, plugin.Causes)
+	maps.Copy(c.results, plugin.Results)
+	c.searchHint = cmp.Or(plugin.SearchHint, c.searchHint)
 	for _, view := range plugin.Views {
 		if !viewPath.MatchString(view.Path) || view.Page == nil {
 			return fmt.Errorf("console: the view %q needs a Page, and a Path of lower-case letters and hyphens", view.Path)
@@ -156,6 +164,15 @@ func (s sections) MarshalJSON() ([]byte, error) {
 		}
 	}
 	return marshal(members)
+}
+
+func (c *console) sectionsOf(r *request, report *saga.Report) sections {
+	return c.gather(r, func(p Plugin) ([]Section, error) {
+		if p.Run == nil {
+			return nil, nil
+		}
+		return p.Run(r.ctx, report)
+	})
 }
 
 // gather collects the plug-ins' sections for a page. One that fails says so in

@@ -110,12 +110,7 @@ func (c *console) run(r *request) (*reply, error) {
 	if page.Timeline, err = timeline(r, report, 0, about("run", run)); err != nil {
 		return nil, err
 	}
-	page.Sections = c.gather(r, func(p Plugin) ([]Section, error) {
-		if p.Run == nil {
-			return nil, nil
-		}
-		return p.Run(r.ctx, report)
-	})
+	page.Sections = c.sectionsOf(r, report)
 	return &reply{template: "run", title: clip(run.Key.String(), 80), data: page}, nil
 }
 

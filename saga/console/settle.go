@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,6 +17,9 @@ type settleQuestion struct {
 	Destination string  `json:"destination,omitempty"`
 	// InDoubt reports that "it did not happen" is a possible answer.
 	InDoubt bool `json:"in_doubt"`
+	// Hint says what result to give.
+	Hint     string   `json:"hint"`
+	Sections sections `json:"views"`
 
 	Happened bool   `json:"-"`
 	Result   string `json:"-"`
@@ -32,6 +36,7 @@ func (c *console) settle(r *request) (*reply, error) {
 	}
 	question := &settleQuestion{
 		Step: rowOf(run, step), Destination: step.Destination, InDoubt: step.State == "unknown",
+		Hint: cmp.Or(c.results[step.Name], "JSON, as the step returns it, or {} if it returns nothing."), Sections: c.sectionsOf(r, report),
 		Happened: r.body.Happened != nil && *r.body.Happened, Result: string(r.body.Result),
 	}
 	page := &confirmation{
