@@ -35,8 +35,8 @@ type fields struct {
 	XMLName      xml.Name
 	Clave        string
 	FechaEmision string
-	Emisor       taxpayer  `xml:"Emisor>Identificacion"`
-	Receptor     taxpayer  `xml:"Receptor>Identificacion"`
+	Emisor       taxpayer  `xml:"Emisor>Identificacion"`   //nolint:misspell // Hacienda's element
+	Receptor     taxpayer  `xml:"Receptor>Identificacion"` //nolint:misspell // Hacienda's element
 	Total        string    `xml:"ResumenFactura>TotalComprobante"`
 	Signature    *struct{} `xml:"http://www.w3.org/2000/09/xmldsig# Signature"`
 

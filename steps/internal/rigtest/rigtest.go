@@ -104,10 +104,11 @@ type Canned struct{ Reply providertest.Reply }
 
 // RoundTrip implements http.RoundTripper.
 func (c Canned) RoundTrip(r *http.Request) (*http.Response, error) {
+	reply := c.Reply
 	if r.URL.Path == "/token" {
-		c.Reply = Reply(http.StatusOK, `{"access_token":"canned-token"}`, "Content-Type", "application/json")
+		reply = Reply(http.StatusOK, `{"access_token":"canned-token"}`, "Content-Type", "application/json")
 	}
-	return &http.Response{StatusCode: c.Reply.Status, Header: c.Reply.Header.Clone(), Body: io.NopCloser(bytes.NewBufferString(c.Reply.Body))}, nil
+	return &http.Response{StatusCode: reply.Status, Header: reply.Header.Clone(), Body: io.NopCloser(bytes.NewBufferString(reply.Body))}, nil
 }
 
 // Issuer is a saga that numbers and sends one body for each order id.
