@@ -62,14 +62,13 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 	if err != nil {
 		return err
 	}
-	owners, bases := make([]keys.Key, len(rows)), make([]string, len(rows))
+	owners := make([]keys.Key, len(rows))
 	for i, row := range rows {
 		owners[i], _ = keys.Parse(row.Key) // a damaged key has no document
-		bases[i] = owners[i].Base().String()
 	}
-	found, err := documents.Read(ctx, a.engine, bases...)
+	found, err := a.folders(ctx, owners)
 	for i := 0; err == nil && i < len(rows); i++ {
-		counter, doc := rows[i].Value, found[bases[i]].holderOf(owners[i])
+		counter, doc := rows[i].Value, found[owners[i].Base().String()].holderOf(owners[i])
 		line := a.line(counter, counter, Unexplained, "")
 		switch line.Key = owners[i]; {
 		case counter <= a.done:

@@ -26,9 +26,10 @@ type Entry struct {
 	Number  string `json:"number,omitzero"`
 	Clave   string `json:"clave,omitzero"`
 
-	// Provider is the name of the provider that it was sent to, and ID that
-	// provider's id for it.
+	// Provider is the name of the provider that it was sent to, Endpoint that
+	// of its Destination, and ID the provider's id for it.
 	Provider string  `json:"provider,omitzero"`
+	Endpoint string  `json:"endpoint,omitzero"`
 	ID       string  `json:"id,omitzero"`
 	Verdict  Verdict `json:"verdict,omitzero"`
 
@@ -62,8 +63,8 @@ type Share struct {
 // from Credits, so that a credit note's late rejection takes it back.
 type sheet struct {
 	Entry
-	Step     string            `json:"step,omitzero"` // of Run, that sends it
-	Endpoint string            `json:"endpoint,omitzero"`
+	Step     string            `json:"step,omitzero"`   // of Run, that sends it
+	Listed   time.Time         `json:"listed,omitzero"` // the deadline under which it is indexed as unfiled
 	WireKey  string            `json:"wire_key,omitzero"`
 	Params   map[string]string `json:"params,omitzero"`
 	Judged   bool              `json:"judged,omitzero"`   // its provider gives verdicts

@@ -17,8 +17,8 @@ type folder struct {
 	revisions
 }
 
-// The two indexes have all that they say in their keys: what is indexed, a
-// slash, and a revision's key.
+// The keys of the two indexes are what is indexed, a slash, and a revision's
+// key. A record cannot be deleted, so one that no longer holds is false.
 var (
 	identifiers = saga.Table[bool]{Name: "steps.identifiers"}
 	deadlines   = saga.Table[bool]{Name: "steps.deadlines"}
@@ -101,11 +101,24 @@ func (f *folder) identify(doc *sheet, number, clave string) (err error) {
 	return err
 }
 
-func (f *folder) listDeadline(doc *sheet) error {
-	if doc.FileBy.IsZero() {
-		return nil
+// listDeadlines keeps the index of deadlines true for just what is unfiled.
+func (f *folder) listDeadlines() (err error) {
+	for _, s := range f.revisions {
+		var due time.Time
+		if s == f.latest() && !s.held() && s.Status != Void {
+			due = s.FileBy
+		}
+		if due.Equal(s.Listed) {
+			continue
+		}
+		for i, at := range []time.Time{s.Listed, due} {
+			if !at.IsZero() {
+				err = errors.Join(err, deadlines.Put(f.tx, deadlinePrefix(at)+"/"+s.Key.String(), i == 1))
+			}
+		}
+		s.Listed = due
 	}
-	return deadlines.Put(f.tx, deadlinePrefix(doc.FileBy)+"/"+doc.Key.String(), true)
+	return err
 }
 
 // judge records a verdict, unless the one that doc has stands. One that comes
@@ -130,6 +143,9 @@ func (f *folder) judge(doc *sheet, verdict Verdict) (err error) {
 // save stores the folder after a change to doc. If doc is a credit note or an
 // annulment, its share of the invoice follows its status in the same commit.
 func (f *folder) save(doc *sheet) error {
+	if err := f.listDeadlines(); err != nil {
+		return err
+	}
 	if err := documents.Put(f.tx, doc.Key.Base().String(), f.revisions); err != nil || !doc.Reserved {
 		return err
 	}

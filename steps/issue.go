@@ -21,6 +21,11 @@ type Template[T any] struct {
 	// Check refuses a value before a number is taken.
 	Check func(T) error
 
+	// Prepare, if set, is called in the run before a number is taken, for steps
+	// that check what Render will need, such as a certificate. Its error is the
+	// operation's, so a step that parks there costs no number.
+	Prepare func(r *saga.Run, key keys.Key) error
+
 	// Render sets the document's Body and, as needed, its Clave, Total, Params
 	// and FileBy. The document comes with its Key, Kind and Number, and with
 	// Refers and Total where the step knows them.
@@ -88,6 +93,11 @@ func (t Template[T]) inputCheck(own func(T) error) func(T) error {
 
 // produce takes a draft through number, render, send and verdict.
 func (t Template[T]) produce(r *saga.Run, step string, in T, draft Document) (receipt Receipt, err error) {
+	if t.Prepare != nil {
+		if err := t.Prepare(r, draft.Key); err != nil {
+			return receipt, err
+		}
+	}
 	series := t.Series
 	if t.SeriesFor != nil {
 		series = t.SeriesFor(in)

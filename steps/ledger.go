@@ -70,18 +70,16 @@ func (l Ledger) Find(ctx context.Context, text string) ([]Entry, error) {
 // when the provider holds it and no verdict has gone against it. Void and
 // revised ones are left out.
 //
-// It reads every document with a deadline in that time, so a regular check
-// should bound since; the zero time is all that are overdue.
+// It scans a small index row for every deadline in that time, met or not, so a
+// frequent check should bound since; the zero time is all that are overdue.
 func (l Ledger) Unfiled(ctx context.Context, since, until time.Time) iter.Seq2[Entry, error] {
 	return func(yield func(Entry, error) bool) {
-		for found, err := range l.indexed(ctx, deadlines, deadlinePrefix(since), deadlinePrefix(until)+"0") {
+		for s, err := range l.indexed(ctx, deadlines, deadlinePrefix(since), deadlinePrefix(until)+"0") {
 			if err != nil {
 				yield(Entry{}, err)
 				return
 			}
-			s := found.sheet
-			due := found.prefix == deadlinePrefix(s.FileBy) && !s.FileBy.Before(since) && !s.FileBy.After(until)
-			if due && found.latest && !s.held() && s.Status != Void && !yield(s.entry(), nil) {
+			if !s.Listed.IsZero() && !s.Listed.Before(since) && !s.Listed.After(until) && !yield(s.entry(), nil) {
 				return
 			}
 		}
@@ -153,44 +151,28 @@ func (l Ledger) identified(ctx context.Context, text string) (all []*sheet, err 
 		if err != nil {
 			return nil, err
 		}
-		all = append(all, found.sheet)
+		all = append(all, found)
 	}
 	return all, nil
 }
 
-// hit is an index's record, with the revision that it points to.
-type hit struct {
-	prefix string
-	key    keys.Key
-	sheet  *sheet
-	latest bool
-}
-
 const page = 500
 
-// indexed streams a range of an index, reading the documents a page at a time.
-func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to string) iter.Seq2[hit, error] {
-	return func(yield func(hit, error) bool) {
-		var hits []hit
+// indexed streams the revisions in a range of an index, reading them a page at a time.
+func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to string) iter.Seq2[*sheet, error] {
+	return func(yield func(*sheet, error) bool) {
+		var hits []keys.Key
 		flush := func(err error) bool {
 			var found map[string]revisions
 			if err == nil {
-				bases := make([]string, len(hits))
-				for i, h := range hits {
-					bases[i] = h.key.Base().String()
-				}
-				found, err = documents.Read(ctx, l.engine, bases...)
+				found, err = l.folders(ctx, hits)
 			}
 			if err != nil {
-				yield(hit{}, err)
+				yield(nil, err)
 				return false
 			}
-			for _, h := range hits {
-				all := found[h.key.Base().String()]
-				if h.sheet = all.get(h.key); h.sheet == nil {
-					continue
-				}
-				if h.latest = h.sheet == all.latest(); !yield(h, nil) {
+			for _, key := range hits {
+				if s := found[key.Base().String()].get(key); s != nil && !yield(s, nil) {
 					return false
 				}
 			}
@@ -198,13 +180,25 @@ func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to st
 			return true
 		}
 		for record, err := range index.Scan(ctx, l.engine, from, to) {
-			prefix, text, _ := strings.Cut(record.Key, "/")
+			if err == nil && !record.Value {
+				continue
+			}
+			_, text, _ := strings.Cut(record.Key, "/")
 			key, invalid := keys.Parse(text)
-			hits = append(hits, hit{prefix: prefix, key: key})
+			hits = append(hits, key)
 			if err = cmp.Or(err, invalid); (err != nil || len(hits) == page) && !flush(err) {
 				return
 			}
 		}
 		flush(nil)
 	}
+}
+
+// folders reads the revisions of many keys, by the text of each key's base.
+func (l Ledger) folders(ctx context.Context, of []keys.Key) (map[string]revisions, error) {
+	bases := make([]string, len(of))
+	for i, key := range of {
+		bases[i] = key.Base().String()
+	}
+	return documents.Read(ctx, l.engine, bases...)
 }

@@ -111,3 +111,26 @@ func TestLongListsAreStreamedInPages(t *testing.T) {
 	}
 	assert.Equal(t, 1100, unfiled)
 }
+
+func TestOnlyWhatIsStillToBeFiledIsListed(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		s.withHacienda(providertest.HaciendaConfig{})
+		s.invoices.FileWithin = time.Hour
+		s.open()
+		for _, o := range []order{
+			{ID: "accepted"}, {ID: "refused", Note: "bad"}, {ID: "rejected", Note: "fraud"}, {ID: "void", Note: "bad"},
+			{ID: "revised", Note: "bad"}, {ID: "revised", Version: 2},
+		} {
+			_, err := s.sell(o)
+			require.Equal(t, o.Note == "", err == nil)
+		}
+		s.result(start(s, s.annul, annulment("void")))
+
+		var listed []string
+		for entry, err := range s.ledger.Unfiled(s.ctx, time.Time{}, time.Now().Add(2*time.Hour)) {
+			require.NoError(t, err)
+			listed = append(listed, entry.Key.String())
+		}
+		assert.ElementsMatch(t, []string{"pedido-refused", "pedido-rejected"}, listed)
+	})
+}

@@ -9,10 +9,13 @@ import (
 	"github.com/shopspring/decimal"
 )
 
+// MaxBody is the size of the largest body that any provider is sent, in bytes.
+// Its base64 has to fit in a step's input.
+const MaxBody = 32 << 20
+
 // Limits, in bytes unless they count something else. Those on what the ledger
 // keeps hold one key's record, with all its revisions, under the engine's 4 MiB.
 const (
-	maxBody       = 32 << 20 // its base64 must fit in a step's input
 	maxAnswer     = 1 << 20
 	maxReply      = 16 << 10
 	maxReason     = 4 << 10

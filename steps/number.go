@@ -100,13 +100,13 @@ func (s Series) enter(f *folder, call *saga.Call, n Number) (*sheet, error) {
 	doc.At, doc.Reuse = n.At, s.ReuseRejected
 	if held := f.holder(); held != nil && held.Series == s.Name {
 		doc.Series, doc.Year, doc.Counter, doc.FileBy = held.Series, held.Year, held.Counter, held.FileBy
-		return doc, errors.Join(f.identify(doc, held.Number, ""), f.listDeadline(doc))
+		return doc, f.identify(doc, held.Number, "")
 	}
 	f.voidHeldNumber(doc)
 	if doc.Series, doc.Year = s.Name, n.Year; s.FileWithin > 0 {
 		doc.FileBy = n.At.Add(s.FileWithin)
 	}
-	return doc, f.listDeadline(doc)
+	return doc, nil
 }
 
 func trackNumber(tx *saga.Tx, in numbering, progress saga.Progress[Number]) error {

@@ -30,7 +30,7 @@ type Provider struct {
 	// Kinds are the documents that Send takes. None means all.
 	Kinds []Kind
 	// MaxBody is the size of the largest body that Send takes, in bytes. The
-	// default, and the most, is 32 MiB.
+	// default, and the most, is the package's MaxBody.
 	MaxBody int
 
 	// KeyLifetime, Timeout, Retry and Limit are those of the steps that call
@@ -171,7 +171,7 @@ func (p Provider) takes(kind Kind) error {
 	return nil
 }
 
-func (p Provider) maxBody() int { return min(cmp.Or(p.MaxBody, maxBody), maxBody) }
+func (p Provider) maxBody() int { return min(cmp.Or(p.MaxBody, MaxBody), MaxBody) }
 
 func (p Provider) judges(kind Kind) bool {
 	return (p.Poll != nil || p.Webhook) && (len(p.VerdictKinds) == 0 || slices.Contains(p.VerdictKinds, kind))

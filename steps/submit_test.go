@@ -321,6 +321,28 @@ func TestAnInputIsCheckedBeforeANumberIsTaken(t *testing.T) {
 	})
 }
 
+func TestPrepareCanParkBeforeANumberIsTaken(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, memory.New())
+	s.withAster()
+	var renewed atomic.Bool
+	template := s.orders()
+	template.Prepare = func(*saga.Run, keys.Key) error {
+		if !renewed.Load() {
+			return saga.Park("certificate_expired", errors.New("it ended yesterday"))
+		}
+		return nil
+	}
+	signed := steps.Issue(order.key, template).Saga("signed")
+	_, err := signed.Run(s.ctx, s.open(signed).engine, order{ID: "1"})
+	assertParked(t, err, "certificate_expired")
+	assert.Empty(t, s.audit("invoices"))
+
+	renewed.Store(true)
+	require.NoError(t, s.engine.Retry(s.ctx, "signed", keys.Order("1"), rigtest.Operator))
+	assert.Equal(t, "1", s.result(start(s, signed, order{ID: "1"})).Number)
+}
+
 func TestAWrongDefinitionNamesItsFault(t *testing.T) {
 	t.Parallel()
 	s := newShop(t, memory.New())

@@ -77,7 +77,7 @@ func (s sender) depart(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 }
 
 // describe enters what a parcel says about its document.
-func (s sender) describe(f *folder, doc *sheet, call *saga.Call, p parcel) (err error) {
+func (s sender) describe(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 	doc.Kind, doc.Params, doc.Run, doc.Step = p.Kind, p.Params, call.Run, s.step
 	doc.Provider, doc.Judged = s.Name, s.judges(p.Kind)
 	if !doc.Reserved {
@@ -86,15 +86,14 @@ func (s sender) describe(f *folder, doc *sheet, call *saga.Call, p parcel) (err 
 	if doc.Series == "" {
 		f.voidHeldNumber(doc)
 	}
-	if !p.FileBy.IsZero() && !p.FileBy.Equal(doc.FileBy) {
+	if !p.FileBy.IsZero() {
 		doc.FileBy = p.FileBy
-		err = f.listDeadline(doc)
 	}
 	if p.Refusal == "" {
 		to := s.Destination(p.request(call))
 		doc.Endpoint, doc.WireKey = to.Endpoint, to.Key
 	}
-	return errors.Join(err, f.identify(doc, p.Number.Text, p.Clave))
+	return f.identify(doc, p.Number.Text, p.Clave)
 }
 
 // arrive records that the provider holds a document. An operator's word for
