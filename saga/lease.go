@@ -13,6 +13,7 @@ type flight struct {
 	interrupt context.CancelFunc
 	forward   bool // a cancel interrupts it
 	cancels   int  // how many the run had when the attempt was decided on
+	late      int  // how many heartbeats have found it past its deadline
 }
 
 func (x *execution) renewAfter() time.Duration { return x.engine.config.Lease / 3 }
@@ -52,11 +53,16 @@ func (x *execution) beat() {
 	}
 }
 
+// overdue measures a lease in heartbeats, each of which reaches the store. By the
+// clock, an outage or a frozen process would look like a step that hangs.
 func (x *execution) overdue() *step {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	for f := range x.flights {
-		if !f.deadline.IsZero() && time.Since(f.deadline) > x.engine.config.Lease {
+		if f.deadline.IsZero() || time.Now().Before(f.deadline) {
+			continue
+		}
+		if f.late++; f.late > 3 {
 			return f.step
 		}
 	}
