@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -63,7 +64,7 @@ func (f *fleet) runWorker(ctx context.Context) error {
 	if p.killed.Load() {
 		return nil
 	}
-	return fmt.Errorf("a worker ended by itself: %w\n%s", errors.Join(err, rpc.ErrShutdown), &complaints)
+	return fmt.Errorf("a worker ended by itself: %w\n%s", cmp.Or(err, rpc.ErrShutdown), &complaints)
 }
 
 func (f *fleet) add(p *process) {
@@ -97,7 +98,9 @@ func (f *fleet) perform(ctx context.Context, op Operation) (err error) {
 		if err = p.client.Call("Worker.Perform", op, nil); err == nil {
 			return nil
 		}
-		f.counts.add(requestsRepeated)
+		if f.counts.add(requestsRepeated); errors.As(err, new(rpc.ServerError)) {
+			f.counts.add(startsFailed)
+		}
 	}
 	return fmt.Errorf("%s of %s was never acknowledged: %w", op.saga(), op.key(), errors.Join(context.Cause(ctx), err))
 }

@@ -14,6 +14,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -37,9 +38,19 @@ func main() {
 		os.Exit(2)
 	}
 
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, abort := context.WithCancel(context.Background())
+	t.enough = new(atomic.Bool)
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		if <-signals == os.Interrupt {
+			fmt.Fprintln(os.Stderr, "ending the faults, to check; interrupt again to stop at once")
+			t.enough.Store(true)
+			<-signals
+		}
+		abort()
+	}()
 	result, err := t.run(ctx)
-	stop()
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "chaos:", err)
 		os.Exit(2)

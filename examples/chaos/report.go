@@ -12,7 +12,8 @@ import (
 // The counts that are kept in one place and read in another.
 const (
 	operations       = "operations: acknowledged"
-	requestsRepeated = "operations: sent again, unacknowledged"
+	requestsRepeated = "operations: sent again"
+	startsFailed     = "operations: sent again, after a worker's error"
 	workersKilled    = "faults: workers killed"
 	workersFrozen    = "faults: workers frozen"
 	requestsLost     = "faults: requests lost"
@@ -49,7 +50,7 @@ type result struct {
 	took       time.Duration
 	evidence   *evidence
 	violations map[string][]string // by rule
-	kept       string              // the prefix of the tables, if they were not dropped
+	prefix     string              // of the tables, which are kept after a violation
 }
 
 func (r *result) print(w io.Writer) {
@@ -66,7 +67,7 @@ func (r *result) print(w io.Writer) {
 			fmt.Fprintf(w, "%11s- %s\n", "", violation)
 		}
 	}
-	if r.kept != "" {
-		fmt.Fprintf(w, "\nThe tables named %s* were kept.\n", r.kept)
+	if len(r.violations) > 0 {
+		fmt.Fprintf(w, "\nThe tables named %s* were kept.\n", r.prefix)
 	}
 }

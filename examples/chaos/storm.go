@@ -59,7 +59,9 @@ func (s *storm) blow(ctx context.Context) error {
 			s.fleet.kill()
 		}
 	})
-	repeat(freezeEvery, s.fleet.freeze)
+	if canFreeze {
+		repeat(freezeEvery, s.fleet.freeze)
+	}
 	if s.proxy != nil {
 		repeat(cutEvery, s.proxy.cut)
 	}
@@ -77,7 +79,7 @@ func (s *storm) blow(ctx context.Context) error {
 	background.Go(func() {
 		began := time.Now()
 		err := s.tell(ctx, func() bool {
-			return over.Load() && time.Since(began) >= s.duration &&
+			return s.enough != nil && s.enough.Load() || over.Load() && time.Since(began) >= s.duration &&
 				s.counts.get(operations) >= s.operations && s.counts.get(workersKilled) >= s.kills
 		})
 		if err != nil {

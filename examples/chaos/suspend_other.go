@@ -8,6 +8,8 @@ import (
 	"syscall"
 )
 
+const canFreeze = false
+
 func suspend(*os.Process) (thaw func(), err error) { return nil, errors.ErrUnsupported }
 
 // A worker that cannot be frozen always notices that its input has closed.

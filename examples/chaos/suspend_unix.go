@@ -7,6 +7,8 @@ import (
 	"syscall"
 )
 
+const canFreeze = true
+
 func suspend(p *os.Process) (thaw func(), err error) {
 	return func() { _ = p.Signal(syscall.SIGCONT) }, p.Signal(syscall.SIGSTOP)
 }

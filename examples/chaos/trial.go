@@ -11,6 +11,7 @@ import (
 	"net/http/httptest"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -29,6 +30,8 @@ type trial struct {
 	// The storm lasts until all three are reached.
 	duration          time.Duration
 	operations, kills int64
+	// enough, if given, ends the storm early once it is set.
+	enough *atomic.Bool
 	// patience is how long nothing may move before the trial stops waiting.
 	patience time.Duration
 	progress io.Writer
@@ -47,11 +50,10 @@ func (t trial) run(ctx context.Context) (r *result, err error) {
 	}
 	defer store.Close()
 
-	r = &result{counts: &tally{}}
+	r = &result{counts: &tally{}, prefix: prefix}
 	if r.evidence, err = t.play(ctx, store, prefix, r.counts); err == nil {
 		r.violations, r.took = r.evidence.check(), time.Since(began)
 		if r.evidence.count(r.counts); len(r.violations) > 0 {
-			r.kept = prefix
 			return r, nil
 		}
 	}
