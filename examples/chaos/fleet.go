@@ -105,7 +105,7 @@ func (f *fleet) perform(ctx context.Context, op Operation) (err error) {
 	return fmt.Errorf("%s of %s was never acknowledged: %w", op.saga(), op.key(), errors.Join(context.Cause(ctx), err))
 }
 
-func (f *fleet) kill() {
+func (f *fleet) kill(context.Context) {
 	if p := f.pick(true); p != nil {
 		if p.killed.Store(true); p.Process.Kill() == nil {
 			f.counts.add(workersKilled)

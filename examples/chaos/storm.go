@@ -46,24 +46,28 @@ func (s *storm) blow(ctx context.Context) error {
 	raging, abate := context.WithCancel(ctx)
 	defer abate()
 
-	repeat := func(mean time.Duration, fault func(context.Context)) {
+	// A fault waits for its time and for some operations. By the clock alone, a
+	// slow machine would get so many that nothing moved.
+	repeat := func(mean time.Duration, spacing int64, fault func(context.Context)) {
 		background.Go(func() {
-			for sleep(raging, mean/2+rand.N(mean)) {
-				fault(ctx)
+			for next := int64(1); sleep(raging, mean/2+rand.N(mean)); {
+				if done := s.counts.get(operations); done >= next {
+					next = max(next+spacing, done-4*spacing)
+					fault(ctx)
+				}
 			}
 		})
 	}
-	repeat(killEvery, func(context.Context) {
-		// With both targets, the kills are spread over all the operations.
-		if s.kills == 0 || s.counts.get(workersKilled)*s.operations <= s.counts.get(operations)*s.kills {
-			s.fleet.kill()
-		}
-	})
+	spacing := int64(10)
+	if s.kills > 0 {
+		spacing = max(spacing, s.operations/s.kills)
+	}
+	repeat(killEvery, spacing, s.fleet.kill)
 	if canFreeze {
-		repeat(freezeEvery, s.fleet.freeze)
+		repeat(freezeEvery, 10*spacing, s.fleet.freeze)
 	}
 	if s.proxy != nil {
-		repeat(cutEvery, s.proxy.cut)
+		repeat(cutEvery, 4*spacing, s.proxy.cut)
 	}
 	var over atomic.Bool
 	background.Go(func() {

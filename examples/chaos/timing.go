@@ -13,7 +13,7 @@ const (
 	keyLifetime    = 7 * time.Second
 )
 
-// The mean times between faults.
+// The mean times between faults, on a machine that keeps up.
 const (
 	killEvery   = 400 * time.Millisecond
 	freezeEvery = 3 * time.Second

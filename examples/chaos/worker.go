@@ -72,7 +72,7 @@ func (w *Worker) work(text string) (err error) {
 		return err
 	}
 	ctx := context.Background()
-	config := saga.Config{Lease: lease, Poll: 100 * time.Millisecond, MaxRuns: 256, Logger: slog.New(slog.DiscardHandler)}
+	config := saga.Config{Lease: lease, Poll: 100 * time.Millisecond, MaxRuns: 128, Logger: slog.New(slog.DiscardHandler)}
 	// The supervisor has opened this database, so a failure is one of its faults.
 	for ; ; time.Sleep(100 * time.Millisecond) {
 		if config.Store, err = database.Open(ctx, o.DB, bunstore.TablePrefix(o.Prefix), bunstore.NoMigration()); err == nil {
