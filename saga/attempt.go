@@ -35,7 +35,7 @@ func (a *activation) attempt(call *Call, destination string) error {
 	var err error
 	if !a.local && call.announce() == nil {
 		if err = x.confirmLease(ctx); err != nil {
-			err = &Error{Kind: KindLater, Code: codeNotSent, Message: "not sent: " + err.Error()}
+			err = ownError(KindLater, codeNotSent, "not sent: "+err.Error())
 		}
 	}
 	began := time.Now()

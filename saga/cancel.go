@@ -79,7 +79,7 @@ func (x *execution) checkCancel() error {
 	defer x.mu.Unlock()
 	for j := &x.journal; j.cancels < len(requests); {
 		ev := requests[j.cancels].event(j.cancels + 1)
-		if x.executing {
+		if x.began != 0 {
 			// Steps that the function has already passed are dealt with by
 			// another stretch, straight after this one.
 			x.woken.Store(true)

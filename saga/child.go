@@ -98,7 +98,7 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 	case row.exists() && !c.start.anyInput && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping:
 		return nil, parkf(codeConflict, "the key %s was first used with other input", row.Key)
 	case stopping && (!row.exists() || !c.owns(&row)):
-		return nil, Reject(codeAbandoned, errors.New("the run stopped before it had a child of its own"))
+		return nil, ownError(KindRejected, codeAbandoned, "the run stopped before it had a child of its own")
 	case stopping && !row.State.Finished():
 		if err := e.requestCancel(ctx, &row, cancelRequest{Action: c.byParent(stop)}, false); err != nil {
 			return nil, err

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -123,6 +124,9 @@ func (x *execution) store(changes []*change) error {
 			x.records.forget(w.Records)
 			contend(x.life, try)
 			continue
+		}
+		if errors.Is(err, ErrExhausted) && run.Status != nil && len(changes) == 1 { // a release takes no number, so a Track did
+			return x.failDeferred(slices.IndexFunc(deferred, func(c *change) bool { return c.update != nil }), err)
 		}
 		if err != nil {
 			return err

@@ -220,3 +220,54 @@ func TestALargeFanOutIsWrittenInLinearSpace(t *testing.T) {
 		assert.Less(w, sizes[1], 13*sizes[0])
 	})
 }
+
+func TestAFanOutKeepsItsRateLimitBusy(t *testing.T) {
+	for _, parallel := range []int{32, 300} {
+		t.Run(strconv.Itoa(parallel), func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				post := w.step("post")
+				post.Limit.Rate = 10
+				s := fanOut(300, parallel, post.Call)
+				p, began := w.boot(s), time.Now()
+				mustRun(w, p, s)
+				assert.InEpsilon(w, 30*time.Second, time.Since(began), 0.1)
+				assert.Less(w, p.link.loads.Load(), int64(5), "each return replays every branch")
+			})
+		})
+	}
+}
+
+func TestADeadlineThatPassesWhileAnotherBranchWorksParks(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := fanOut(2, 2, func(r *saga.Run, id string) (string, error) {
+			if id == "0" {
+				time.Sleep(30 * time.Second)
+				return "", nil
+			}
+			return "", r.Sleep("pause", 24*time.Hour)
+		})
+		p, began := w.boot(s), time.Now()
+		start(w, p, s, saga.Deadline(began.Add(10*time.Second)))
+		parked(w, p, s, "deadline_passed")
+		assert.Less(w, time.Since(began), time.Hour)
+	})
+}
+
+func TestASequenceCanBeSeededTwiceInOneCommit(t *testing.T) {
+	inWorld(t, func(w *world) {
+		p := w.idle(saga.Config{})
+		ctx, cancel := context.WithTimeout(w.ctx, time.Minute)
+		defer cancel()
+		require.NoError(w, p.Update(ctx, func(tx *saga.Tx) (err error) {
+			for _, to := range []int64{10, 10, 20, 5} {
+				if _, err = tx.Seed("series", to); err != nil {
+					break
+				}
+			}
+			return err
+		}))
+		_, last, err := p.Numbers(ctx, saga.NumberQuery{Sequence: "series"})
+		require.NoError(w, err)
+		assert.EqualValues(w, 20, last)
+	})
+}

@@ -42,7 +42,8 @@ type Error struct {
 	// Detail is evidence, such as the other side's reply. It is cut to 16 KiB.
 	Detail string `json:"detail,omitempty"`
 	// After is the least time before the next attempt. A requested delay is
-	// cut to 24 hours, except with KindPending.
+	// cut to 24 hours, except with KindPending, for which zero means the
+	// retry policy's first delay.
 	After time.Duration `json:"after,omitzero"`
 	// Settles marks a rejection that the other side guarantees to be the
 	// stored answer for this key. Only that clears an earlier unknown attempt.
@@ -59,6 +60,7 @@ type Error struct {
 
 	step    int               // the id of Step in its journal
 	watched map[string][]byte // from Tx.Wait: records, and the values seen
+	own     bool              // the engine made it, not a step
 }
 
 // Errors to test for with errors.Is.
@@ -154,6 +156,14 @@ func (e *Error) Is(target error) bool {
 	}
 	return target == ErrConflict && e.Code == codeConflict
 }
+
+// ownError returns an outcome whose code steers the engine. A step's error may
+// have the same code, a provider's for instance, and gets no such treatment.
+func ownError(kind Kind, code, message string) *Error {
+	return &Error{Kind: kind, Code: code, Message: message, own: true}
+}
+
+func (e *Error) isOwn(code string) bool { return e.own && e.Code == code }
 
 func parkf(code, format string, args ...any) *Error {
 	return &Error{Kind: KindParked, Code: code, Message: clip(fmt.Sprintf(format, args...), 4<<10)}

@@ -60,7 +60,8 @@ type execution struct {
 	unreached map[string]int // recorded steps of each branch that have not been replayed
 	flights   map[*flight]struct{}
 	heartbeat *time.Timer
-	executing bool // the saga's function has been called
+	began     instant           // when the saga's function was called, if it has been
+	turns     map[*gate]instant // when to come back to each gate that sent a branch away
 	halted    error
 	parked    *Error  // the first cause for which a branch parked
 	due       instant // the earliest end of a branch's wait
@@ -170,7 +171,7 @@ func (x *execution) observe(anchor trace.SpanContext, reason string) {
 // execute calls the saga's function and decides how the stretch ends.
 func (x *execution) execute(key keys.Key) *ending {
 	x.mu.Lock()
-	x.executing = true
+	x.began = x.engine.now()
 	x.mu.Unlock()
 	start := &x.journal.start
 	if x.stopCause() == nil && start.Due > x.engine.now() {
@@ -224,7 +225,7 @@ func (x *execution) interruption() *ending {
 		return &ending{state: Parked, err: cause}
 	}
 	due := x.due
-	if x.journal.stop == nil && x.journal.deadline > x.engine.now() && due != 0 {
+	if x.journal.stop == nil && x.journal.deadline > x.began && due != 0 {
 		due = min(due, x.journal.deadline)
 	}
 	switch {

@@ -55,6 +55,7 @@ type event struct {
 	Due         instant  `json:"due,omitzero"`
 	Watches     []string `json:"watches,omitempty"`
 	Err         *Error   `json:"err,omitzero"`
+	Own         bool     `json:"own,omitzero"` // Err is the engine's
 	Final       bool     `json:"final,omitzero"`
 	Undoable    bool     `json:"undoable,omitzero"`
 	Borrowed    bool     `json:"borrowed,omitzero"`
@@ -181,7 +182,7 @@ func (j *journal) load(entries [][]byte, runKey string, observe func(*event)) er
 			return fmt.Errorf("the journal is damaged: step %d was never declared", ev.Step)
 		}
 		if ev.Err != nil {
-			ev.Err.step = ev.Step
+			ev.Err.step, ev.Err.own = ev.Step, ev.Own
 		}
 		if ev.Type == eventRetry || ev.Type == eventCancel || ev.Type == eventSettle {
 			j.revive(ev)

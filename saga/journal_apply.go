@@ -38,11 +38,11 @@ func (j *journal) apply(ev *event) {
 		s.flying, s.absent, s.due = nil, ev.Due == 0, ev.Due
 	case eventError:
 		s.failed(ev)
-		if ev.Err.Code != codeCrash {
+		if !ev.Err.isOwn(codeCrash) {
 			j.progress = j.epoch
 		}
 	case eventResult:
-		s.flying, s.settlement, s.doubt, s.err = nil, nil, 0, nil
+		s.flying, s.settlement, s.doubt, s.err, s.rejected = nil, nil, 0, nil, false
 		s.result, s.undoable, s.borrowed = ev.payload, ev.Undoable, ev.Borrowed
 		s.span = cmp.Or(ev.Span, s.span)
 		j.done, j.progress = append(j.done, s), j.epoch
@@ -61,7 +61,7 @@ func (s *step) attempted(ev *event) {
 	s.moved = s.moved || ev.Destination != s.destination
 	s.attempts++
 	s.flying, s.sent, s.deadline, s.span = ev, ev.At, ev.Deadline, ev.Span
-	s.absent, s.misses, s.due, s.watches = false, 0, 0, nil
+	s.rejected, s.absent, s.misses, s.due, s.watches = false, false, 0, 0, nil
 }
 
 func (s *step) failed(ev *event) {
@@ -71,8 +71,8 @@ func (s *step) failed(ev *event) {
 		s.misses++
 	case ev.Err.Kind == KindPending:
 		s.failures, s.answer = 0, nil
-	case ev.Err.Code == codeNotSent:
-	case ev.Err.Code == codeDidNotHappen:
+	case ev.Err.isOwn(codeNotSent):
+	case ev.Err.isOwn(codeDidNotHappen):
 		s.failures, s.answer, s.expires = 0, nil, 0
 	case s.flying != nil:
 		s.failures++
@@ -83,7 +83,7 @@ func (s *step) failed(ev *event) {
 	} else {
 		s.doubt = 0
 	}
-	if s.flying = nil; ev.Err.Code != codeCrash {
+	if s.flying = nil; !ev.Err.isOwn(codeCrash) {
 		s.settlement = nil
 	}
 	s.err, s.due, s.watches = ev.Err, ev.Due, ev.Watches
@@ -106,7 +106,7 @@ func (j *journal) revive(action *event) {
 	for _, s := range j.steps {
 		if s.rejected && action.Type != eventCancel {
 			blamed := culprit != nil && culprit.step == s.id && j.released.State == Parked
-			s.rejected = !blamed && (!reopen || s.err.Code != codeAbandoned)
+			s.rejected = !blamed && (!reopen || !s.err.isOwn(codeAbandoned))
 		}
 		if !s.finished() && (action.Type != eventSettle || action.Step == s.id || s.err != nil && s.err.Kind == KindRejected) {
 			s.blocked, s.absent, s.due, s.failures, s.misses = false, false, 0, 0, 0

@@ -32,8 +32,12 @@ func (l Limit) check() error {
 	return nil
 }
 
-// patience is the longest that a run keeps its slot while it waits its turn.
-const patience = time.Second
+// The longest that a run keeps its slot while it waits its turn. A fan-out
+// waits longer, since it has to replay every branch when it comes back.
+const (
+	runPatience    = time.Second
+	branchPatience = 10 * time.Second
+)
 
 // gates holds the state of each limit.
 type gates struct {
@@ -83,19 +87,19 @@ func (g *gates) hold(limit Limit, d time.Duration) {
 	}
 }
 
-// enter takes a place, or says how long to stay away.
-func (g *gate) enter(ctx context.Context) (away time.Duration) {
-	if g.held() > 0 || !g.wait(ctx) {
-		return g.turn()
+// enter takes a place, if it gets one in time.
+func (g *gate) enter(ctx context.Context, patience time.Duration) bool {
+	if g.held() > 0 || !g.wait(ctx, patience) {
+		return false
 	}
 	if g.held() > 0 {
 		<-g.places
-		return g.turn()
+		return false
 	}
-	return 0
+	return true
 }
 
-func (g *gate) wait(ctx context.Context) bool {
+func (g *gate) wait(ctx context.Context, patience time.Duration) bool {
 	if g.pace.Limit() == rate.Inf {
 		select {
 		case g.places <- struct{}{}:
@@ -153,11 +157,29 @@ func (g *gate) leave(kept time.Duration) {
 func (a *activation) enterGate() error {
 	e := a.x.engine
 	g := e.gates.get(a.limit, a.name)
-	if away := g.enter(e.draining); away > 0 {
-		return a.x.suspend(e.now().add(away))
+	patience := runPatience
+	if a.run.depth > 0 {
+		patience = branchPatience
+	}
+	if !g.enter(e.draining, patience) {
+		return a.x.suspend(a.x.turnAt(g))
 	}
 	a.leave = g.leave
 	return nil
+}
+
+// turnAt returns when to come back to a gate. A run's branches come back
+// together, so they take one turn between them.
+func (x *execution) turnAt(g *gate) instant {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if x.turns == nil {
+		x.turns = map[*gate]instant{}
+	}
+	if x.turns[g] == 0 {
+		x.turns[g] = x.engine.now().add(g.turn())
+	}
+	return x.turns[g]
 }
 
 func (a *activation) leaveGate(kept time.Duration) {

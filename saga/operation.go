@@ -87,6 +87,12 @@ func (r *Run) perform(op *operation) ([]byte, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
+	if r.undoing != nil && s.rejected && s.err.isOwn(codeAbandoned) {
+		// The run gave it up going forward, but an undo needs it all the same.
+		r.x.mu.Lock()
+		s.rejected = false
+		r.x.mu.Unlock()
+	}
 	a := &activation{operation: op, run: r, x: r.x, step: s}
 	if s.finished() {
 		r.x.engine.watch.replayedStep(a)
@@ -94,7 +100,7 @@ func (r *Run) perform(op *operation) ([]byte, error) {
 		return nil, r.hold(err)
 	}
 	if s.rejected {
-		if stop := r.x.stopCause(); stop != nil && s.err.Code == codeAbandoned {
+		if stop := r.x.stopCause(); stop != nil && s.err.isOwn(codeAbandoned) {
 			return nil, r.hold(stop)
 		}
 		return nil, new(*s.err)
@@ -138,7 +144,7 @@ func (a *activation) advance() error {
 	switch {
 	case s.flying != nil:
 		x.engine.watch.crashed(a)
-		a.fail(&Error{Kind: KindUnknown, Code: codeCrash, Message: "the process that made this attempt never recorded its outcome"})
+		a.fail(ownError(KindUnknown, codeCrash, "the process that made this attempt never recorded its outcome"))
 		return nil
 	case s.settlement != nil:
 		return a.settle(now)
@@ -146,7 +152,7 @@ func (a *activation) advance() error {
 		if !s.recorded {
 			return stop
 		}
-		a.fail(&Error{Kind: KindRejected, Code: codeAbandoned, Message: "the run stopped before it happened"})
+		a.fail(ownError(KindRejected, codeAbandoned, "the run stopped before it happened"))
 		return nil
 	case s.blocked:
 		return x.park(s.err)
@@ -231,7 +237,7 @@ func (a *activation) settle(now instant) error {
 		if s.doubt != 0 && now < s.deadline {
 			return a.x.suspend(s.deadline) // the last attempt could still land
 		}
-		a.fail(&Error{Kind: KindLater, Code: codeDidNotHappen, Message: "settled by " + s.settlement.By + ": it did not happen"})
+		a.fail(ownError(KindLater, codeDidNotHappen, "settled by "+s.settlement.By+": it did not happen"))
 		return nil
 	}
 	result, err := a.code.settled(s.settlement.payload)

@@ -58,17 +58,19 @@ func (a *activation) fail(cause *Error) { a.record(cause, a.step.attempts > 0) }
 func (a *activation) record(cause *Error, tell bool) {
 	x, s, now := a.x, a.step, a.x.engine.now()
 	cause.Step, cause.step, cause.Unknown = a.name, s.id, a.doubts(cause, now)
-	ev := event{Type: eventError, At: now, Step: s.id, Err: cause, Watches: slices.Sorted(maps.Keys(cause.watched))}
+	ev := event{Type: eventError, At: now, Step: s.id, Err: cause, Own: cause.own, Watches: slices.Sorted(maps.Keys(cause.watched))}
 	lookUp := s.flying != nil && s.flying.Type == eventFind
 	switch {
-	case cause.Code == codeCrash, cause.Code == codeDidNotHappen:
+	case cause.isOwn(codeCrash), cause.isOwn(codeDidNotHappen):
+	case cause.Kind == KindPending && cause.After <= 0 && !a.child:
+		ev.Due = now.add(a.retry.delay(1)) // it uses up no attempt, so nothing else would slow it
 	case cause.Kind == KindPending:
 		ev.Due = now.add(max(cause.After, time.Microsecond))
 	case cause.Kind != KindUnknown && cause.Kind != KindLater:
 	case lookUp:
 		ev.Due = now.add(max(cause.After, a.retry.delay(s.misses+1)))
 	case cause.After == 0 && a.interrupted(): // it was cut short, which is no reason to back off
-	case s.flying == nil, cause.Code == codeNotSent, s.failures+1 < a.retry.attempts():
+	case s.flying == nil, cause.isOwn(codeNotSent), s.failures+1 < a.retry.attempts():
 		ev.Due = now.add(max(cause.After, a.retry.delay(s.failures+1)))
 	}
 	if cause.Kind != KindPending && cause.After > 0 {
@@ -99,13 +101,13 @@ func (a *activation) doubts(cause *Error, now instant) bool {
 	s := a.step
 	attempted := s.flying != nil && s.flying.Type == eventAttempt
 	switch {
-	case cause.Code == codeDidNotHappen:
+	case cause.isOwn(codeDidNotHappen):
 		return false
 	case attempted && (cause.Kind == KindUnknown || cause.Kind == KindDuplicate):
 		return true
 	case attempted && cause.Kind == KindParked && cause.Unknown:
 		return true
-	case attempted && a.repeatable() && cause.Code != codeNotSent:
+	case attempted && a.repeatable() && !cause.isOwn(codeNotSent):
 		return false
 	case cause.Kind == KindRejected && cause.Settles && attempted:
 		// It is the key's stored answer only where and while the key is kept.

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 	"time"
 )
 
@@ -96,6 +97,11 @@ func (tx *Tx) Seed(sequence string, to int64) (from int64, err error) {
 		_, last, err := tx.stage.engine.store.Numbers(ctx, NumberQuery{Sequence: name})
 		return last, err
 	})
+	for _, earlier := range slices.Concat(tx.stage.seeds, tx.seeds) {
+		if earlier.Sequence == name {
+			from = earlier.To // it is applied first, in the same write
+		}
+	}
 	if err == nil && to > from {
 		tx.seeds = append(tx.seeds, Seed{Sequence: name, From: from, To: to})
 	}

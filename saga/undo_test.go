@@ -255,3 +255,21 @@ func TestARejectionCanEndARunPastAPointOfNoReturn(t *testing.T) {
 		assert.Equal(w, []string{"charge", "invoice", "verdict"}, w.log())
 	})
 }
+
+func TestAnUndoTakesUpAStepThatTheRunAbandoned(t *testing.T) {
+	inWorld(t, func(w *world) {
+		reserve, release := w.step("reserve"), w.step("release", times(2, saga.Later(time.Hour, nil))...)
+		reserve.UndoWith = func(r *saga.Run, in, _ string) error {
+			_, err := release.Call(r, in)
+			return err
+		}
+		s := chain("s", reserve, release)
+		p := w.boot(s)
+		start(w, p, s)
+		require.NoError(w, p.Cancel(w.ctx, "s", order, operator))
+		_, err := run(w, p, s)
+		require.ErrorIs(w, err, saga.ErrCancelled)
+		assert.Equal(w, []string{"reserve", "release", "release", "release"}, w.log())
+		assert.Equal(w, "done", w.inspect(p, "s").Steps[1].State)
+	})
+}

@@ -248,3 +248,60 @@ func TestAnErrorOrPanicOfTheSagaItselfParks(t *testing.T) {
 		assert.Equal(w, 1, w.count("undo a"))
 	})
 }
+
+func TestAStepsCodeIsNeverTakenForTheEngines(t *testing.T) {
+	for _, code := range []string{"not_sent", "did_not_happen"} {
+		t.Run(code, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				s := chain("s", w.undoable("a"), w.step("b", errLost, saga.Reject(code, nil)))
+				parked(w, w.boot(s), s, "outcome_unknown")
+				assert.Equal(w, []string{"a", "b", "b"}, w.log())
+			})
+		})
+	}
+	t.Run("abandoned", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			cart, b := w.step("cart", saga.Reject("abandoned", nil)), w.undoable("b")
+			s := define("s", func(r *saga.Run, in string) (int, error) {
+				_, _ = cart.Call(r, in)
+				_, _ = b.Call(r, in)
+				return approval.Receive(r, 0)
+			})
+			p := w.boot(s)
+			start(w, p, s)
+			require.NoError(w, p.Cancel(w.ctx, "s", order, operator))
+			_, err := run(w, p, s)
+			require.ErrorIs(w, err, saga.ErrCancelled)
+			assert.Equal(w, []string{"cart", "b", "undo b"}, w.log())
+		})
+	})
+}
+
+func TestPendingWithoutADelayFollowsTheRetryPolicy(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := chain("s", w.step("poll", times(10, &saga.Error{Kind: saga.KindPending})...))
+		began := time.Now()
+		mustRun(w, w.boot(s), s)
+		assert.GreaterOrEqual(w, time.Since(began), 10*time.Second)
+	})
+}
+
+func TestAnOutcomeThatExhaustsASequenceParksWithoutRepeating(t *testing.T) {
+	inWorld(t, func(w *world) {
+		a := w.step("a")
+		a.Track = func(tx *saga.Tx, in string, progress saga.Progress[string]) (err error) {
+			if progress.Result != nil {
+				_, err = tx.Next("receipts", in, 10)
+			}
+			return err
+		}
+		s := chain("s", a, w.step("b"))
+		p := w.boot(s)
+		require.NoError(w, p.Update(w.ctx, func(tx *saga.Tx) error {
+			_, err := tx.Seed("receipts", 10)
+			return err
+		}))
+		assert.Contains(w, parked(w, p, s, "track_failed").Message, "exhausted")
+		assert.Equal(w, []string{"a"}, w.log())
+	})
+}

@@ -114,6 +114,46 @@ func TestHiddenFieldsAreRefused(t *testing.T) {
 	})
 }
 
+type stamped struct {
+	time.Time
+	Total int
+}
+
+// ownStamp embeds a time too, but has an encoding of its own.
+type ownStamp stamped
+
+func (s ownStamp) MarshalJSON() ([]byte, error) { return json.Marshal([]any{s.Time, s.Total}) }
+
+func TestFieldsLostByEmbeddingAreRefused(t *testing.T) {
+	type Customer struct{ ID int }
+	type Product struct{ ID int }
+	type ambiguous struct {
+		Customer
+		*Product
+	}
+	type shadowed struct {
+		Customer
+		Number int `json:"ID"`
+	}
+	type apart struct {
+		Customer `json:"customer"`
+		Product
+	}
+	for want, sagas := range map[string][]saga.Definition{
+		"JSON name ID":               {echo[ambiguous](), echo[[]shadowed]()},
+		"other fields would be lost": {echo[stamped](), echo[struct{ stamped }]()},
+		"":                           {echo[apart](), echo[ownStamp](), echo[struct{ time.Time }]()},
+	} {
+		for _, s := range sagas {
+			if _, err := saga.New(saga.Config{Store: memory.New()}, s); want == "" {
+				assert.NoError(t, err)
+			} else {
+				assert.ErrorContains(t, err, want)
+			}
+		}
+	}
+}
+
 func TestAnUnstorableResultParksWithoutRepeating(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s := define("s", func(r *saga.Run, in string) (float64, error) {

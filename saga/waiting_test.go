@@ -156,3 +156,13 @@ func TestOneDeadDestinationStarvesNoOther(t *testing.T) {
 		assert.Less(w, runAll(w, p, live, 50), time.Second)
 	})
 }
+
+func TestATimerReachedTwiceParksRatherThanSkipTheWait(t *testing.T) {
+	inWorld(t, func(w *world) {
+		s := define("s", func(r *saga.Run, _ string) (bool, error) {
+			_ = r.Sleep("week", time.Minute)
+			return true, r.Sleep("week", time.Minute)
+		})
+		assert.Equal(w, "week", parked(w, w.boot(s), s, "key_repeated").Step)
+	})
+}

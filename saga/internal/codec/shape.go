@@ -57,8 +57,11 @@ func skipped(f reflect.StructField) bool {
 
 func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 	s.loose = s.loose || t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
-	if seen[t] || encodesItself(t) {
+	if seen[t] {
 		return nil
+	}
+	if encodesItself(t) {
+		return checkPromoted(t)
 	}
 	seen[t] = true
 	switch t.Kind() {
@@ -87,6 +90,7 @@ func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 				return err
 			}
 		}
+		return checkNames(t, map[string]bool{}, nil)
 	}
 	return nil
 }
