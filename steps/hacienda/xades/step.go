@@ -1,0 +1,94 @@
+package xades
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps"
+)
+
+// Signed returns the template with two more steps: [Signer.Ready] before a
+// number is taken, and [Signer.SignDocument] on what it renders.
+func Signed[T any](s *Signer, template steps.Template[T]) steps.Template[T] {
+	prepare, render := template.Prepare, template.Render
+	template.Prepare = func(r *saga.Run, key keys.Key) error {
+		if err := s.Ready(r, key); err != nil || prepare == nil {
+			return err
+		}
+		return prepare(r, key)
+	}
+	if render != nil {
+		template.Render = func(r *saga.Run, in T, doc *steps.Document) error {
+			if err := render(r, in, doc); err != nil {
+				return err
+			}
+			return s.SignDocument(r, doc)
+		}
+	}
+	return template
+}
+
+// Ready is the step "check-certificate", for the document with that key. It
+// parks the run while the certificate is not valid, so that a retry goes on
+// with a renewed one and nothing is undone.
+func (s *Signer) Ready(r *saga.Run, key keys.Key) error {
+	_, err := saga.Step[keys.Key, struct{}]{
+		Name: "check-certificate", Key: func(key keys.Key) keys.Key { return key }, Private: true, Local: true,
+		Do: func(_ context.Context, call *saga.Call, _ keys.Key) (struct{}, error) {
+			return struct{}{}, s.usable(call.Now)
+		},
+	}.Call(r, key)
+	return err
+}
+
+func (s *Signer) usable(now time.Time) error {
+	if err := s.Check(now); err != nil {
+		return saga.Park("certificate_invalid", err)
+	}
+	return nil
+}
+
+type unsigned struct {
+	Key keys.Key  `json:"key"`
+	At  time.Time `json:"at,omitzero"`
+	XML []byte    `json:"xml"`
+}
+
+// SignDocument is the step "sign". It replaces the document's Body with signed
+// bytes, which are the same in every replay. The signing time is the number's.
+//
+// XML that cannot be signed is rejected as steps.ErrInvalid, an invalid
+// certificate parks the run, and a key service that fails is retried.
+func (s *Signer) SignDocument(r *saga.Run, doc *steps.Document) error {
+	// A byte past the limit is all that Sign needs to refuse it.
+	in := unsigned{cmp.Or(doc.Key, doc.Number.Key, r.Key()), doc.Number.At, doc.Body[:min(len(doc.Body), MaxSize+1)]}
+	signed, err := saga.Step[unsigned, []byte]{
+		Name: "sign", Key: func(in unsigned) keys.Key { return in.Key }, Private: true, Local: true, Do: s.attempt,
+	}.Call(r, in)
+	if err == nil {
+		doc.Body = signed
+	}
+	return err
+}
+
+func (s *Signer) attempt(_ context.Context, call *saga.Call, in unsigned) ([]byte, error) {
+	if err := s.usable(call.Now); err != nil {
+		return nil, err
+	}
+	// By the number's time, two runs that reach one document sign it alike.
+	if s.Check(in.At) != nil {
+		in.At = call.Now
+	}
+	signed, err := s.Sign(in.XML, in.At)
+	if errors.Is(err, ErrDocument) {
+		return nil, fmt.Errorf("%w: %w", steps.ErrInvalid, err)
+	} else if err != nil {
+		return nil, &saga.Error{Kind: saga.KindLater, Code: "signing_failed", Message: err.Error()}
+	}
+	return signed, nil
+}
