@@ -105,7 +105,7 @@ func (s *sender) rejoin(ctx context.Context, j job, body []byte, latest *steps.E
 	case version < latest.Key.Version():
 		log.Printf("%q is revision %d, which was rejected; its line is about revision %d", j.file, version, latest.Key.Version())
 	}
-	if err := s.checkEndpoint(ctx, latest); err != nil {
+	if err := s.checkEndpoint(latest); err != nil {
 		return run{}, err
 	}
 	if open := latest.Status == steps.Pending || latest.Status == steps.Unknown; open && j.work.Err() == nil {

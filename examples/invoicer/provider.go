@@ -54,7 +54,7 @@ func (t target) connect(f flags) (p provider, err error) {
 	if err != nil {
 		return p, f.misuse("%s", inFlagsTerms.Replace(err.Error()))
 	}
-	p.MaxBody = cmp.Or(p.MaxBody, 32<<20)
+	p.MaxBody = cmp.Or(p.MaxBody, steps.MaxBody)
 	return p, nil
 }
 
