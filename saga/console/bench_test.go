@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"flag"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -91,11 +92,16 @@ func BenchmarkPages(b *testing.B) {
 			c := *w.client
 			c.t = b
 			var r response
+			var times []float64
 			for b.Loop() {
+				began := time.Now()
 				r = c.get(page[1])
+				times = append(times, time.Since(began).Seconds()*1000)
 			}
+			slices.Sort(times)
 			require.Equal(b, 200, r.Status)
-			b.ReportMetric(b.Elapsed().Seconds()*1000/float64(b.N), "ms/page")
+			b.ReportMetric(times[0], "best-ms")
+			b.ReportMetric(times[len(times)/2], "median-ms")
 			b.ReportMetric(float64(len(r.Body))/1000, "kB/page")
 		})
 	}

@@ -22,7 +22,7 @@ const (
 var engineCauses = map[string]Cause{
 	"outcome_unknown": {"It may have happened",
 		"An attempt got no clear answer and no more will be made, so nothing is undone or sent again.",
-		settleAdvice},
+		"Retry, which resends under the same key only while that is safe. Or look it up on the other side and settle the step."},
 	codeExpired: {"Too late to resend",
 		"An attempt got no clear answer, and the other side may have forgotten its key, so sending it again could do it twice.",
 		settleAdvice},

@@ -20,6 +20,7 @@ var helpers = template.FuncMap{
 	"brief":    brief,
 	"clip":     clip,
 	"sentence": sentence,
+	"neat":     func(text string) string { return valueOf([]byte(text), longValue, "").Text },
 	"took":     took,
 	"comma":    humanize.Comma,
 	"plural":   plural,

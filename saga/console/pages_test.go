@@ -250,7 +250,7 @@ func TestAHugeRunGivesASmallPage(t *testing.T) {
 	const path = "run?saga=batch&key=wide"
 	r := c.page(path)
 	assert.Less(t, len(r.Body), 50<<10)
-	assert.Contains(t, r.text(), "Attempts item wide/29999 unknown Settle", "the step that holds the run up comes first")
+	assert.Contains(t, r.text(), "Attempts item unknown Settle… wide/29999", "the step that holds the run up comes first")
 	page := read[timelinePage](c, path)
 	assert.Greater(t, page.Timeline.Total, 30_000)
 	assert.Len(t, read[timelinePage](c, page.Timeline.Previous).Timeline.Items, 40)

@@ -95,7 +95,8 @@ type Fact struct {
 type Cell struct {
 	// Text is cut to 300 bytes.
 	Text string
-	// Time, if set, is shown in place of Text.
+	// Time, if set, is shown in place of Text: as a date in a Fact, and in a
+	// table as how far it is from now.
 	Time time.Time
 	// URL makes it a link.
 	URL string

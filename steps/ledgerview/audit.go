@@ -140,7 +140,7 @@ func (s stretch) table(exceptions bool) console.Section {
 	table := console.Section{
 		Title: "All of " + checked + " are explained", Tone: console.Good,
 		Note:    "The counter stands at " + humanize.Comma(s.Book.Last) + ".",
-		Columns: []string{"Counter", "Number", "Key", "Status", "Reason"}, Name: "audit", Data: s,
+		Columns: []string{"Counter", "Status", "Number", "Key", "Reason"}, Name: "audit", Data: s,
 	}
 	switch {
 	case s.Unexplained > 0:
@@ -159,7 +159,7 @@ func (s stretch) table(exceptions bool) console.Section {
 		if line.Status == steps.Unexplained {
 			key.URL = ""
 		}
-		table.Rows = append(table.Rows, []console.Cell{text(numbers(line.Counter, line.Through)), code(line.Number), key, status(line.Status), text(line.Reason)})
+		table.Rows = append(table.Rows, []console.Cell{text(numbers(line.Counter, line.Through)), status(line.Status), code(line.Number), key, text(line.Reason)})
 	}
 	return table
 }

@@ -65,7 +65,7 @@ func (v views) deadlines(ctx context.Context, query url.Values) (console.Page, e
 
 // table shows up to limit of a survey's entries, and more if there are others.
 func (s survey) table(entries []steps.Entry, limit int, more console.Link, note string) console.Section {
-	table := console.Section{Note: note, Columns: []string{"Key", "Number", "Status", "File by", "Reason"}, Name: "unfiled"}
+	table := console.Section{Note: note, Columns: []string{"Key", "File by", "Status", "Number", "Reason"}, Name: "unfiled"}
 	if s.at.IsZero() {
 		table.Note = "The ledger's deadlines are still being read. Reload in a moment."
 	} else if s.stale {
@@ -76,7 +76,7 @@ func (s survey) table(entries []steps.Entry, limit int, more console.Link, note 
 		list.Next, table.Links = more.URL, []console.Link{more}
 	}
 	for _, e := range list.Items {
-		table.Rows = append(table.Rows, []console.Cell{documentLink(e.Key), code(e.Number), status(e.Status), {Time: e.FileBy}, text(e.Reason)})
+		table.Rows = append(table.Rows, []console.Cell{documentLink(e.Key), {Time: e.FileBy}, status(e.Status), code(e.Number), text(e.Reason)})
 	}
 	table.Data = list
 	return table

@@ -75,9 +75,9 @@ func number(query url.Values, name string, fallback int64) (int64, error) {
 
 // entryTable lists documents.
 func entryTable(title, name string, entries []steps.Entry) console.Section {
-	table := console.Section{Title: title, Columns: []string{"Key", "Kind", "Number", "Status", "Reason"}, Name: name, Data: entries}
+	table := console.Section{Title: title, Columns: []string{"Key", "Status", "Kind", "Number", "Reason"}, Name: name, Data: entries}
 	for _, e := range entries {
-		table.Rows = append(table.Rows, []console.Cell{documentLink(e.Key), text(string(e.Kind)), code(e.Number), status(e.Status), text(e.Reason)})
+		table.Rows = append(table.Rows, []console.Cell{documentLink(e.Key), status(e.Status), text(string(e.Kind)), code(e.Number), text(e.Reason)})
 	}
 	return table
 }

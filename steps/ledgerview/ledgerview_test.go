@@ -132,7 +132,7 @@ func TestTheAuditExplainsEveryNumberAndShowsAHole(t *testing.T) {
 	}
 	assert.EqualValues(t, 120, through)
 	assert.Contains(t, o.text(audit), "All of numbers 71–120 are explained")
-	assert.Regexp(t, `1–10 seeded .* 11 FE-0011 pedido-1042 void .*the customer left`, o.text(audit+"&after=0"))
+	assert.Regexp(t, `1–10 seeded .* 11 void FE-0011 pedido-1042 .*the customer left`, o.text(audit+"&after=0"))
 
 	o.serve(lossy{store, 40})
 	exceptions := o.text(audit + "&only=exceptions")
@@ -149,7 +149,7 @@ func TestWhatIsCloseToAFilingDeadlineNeedsAttention(t *testing.T) {
 	o.await("", "Nothing needs attention")
 
 	o.sell(sale{Key: keys.Order("soon"), Answer: "refuse", FileBy: now.Add(5 * time.Hour)})
-	o.await("", `Close to a filing deadline .* pedido-soon FE-0003 rejected in [45] h`)
+	o.await("", `Close to a filing deadline .* pedido-soon in [45] h.* rejected FE-0003`)
 	o.sell(sale{Key: keys.Order("old"), Answer: "refuse", FileBy: now.AddDate(-1, 0, 0)})
 	o.await("", `Past or close .* pedido-old .* days ago .* pedido-soon`)
 	o.await("deadlines", `pedido-old .* pedido-soon .* pedido-later`)
@@ -159,7 +159,7 @@ func TestWhatIsCloseToAFilingDeadlineNeedsAttention(t *testing.T) {
 	assert.NotContains(t, o.text("deadlines"), "pedido")
 	o.tenant = ""
 	o.sell(sale{Key: keys.Order("soon").Revision(2)})
-	o.await("deadlines", `pedido-old FE-0004 rejected \d+ days ago [a-z :]+ pedido-later`)
+	o.await("deadlines", `pedido-old \d+ days ago rejected FE-0004 [a-z :]+ pedido-later`)
 }
 
 // slow holds every scan of records until its gate is closed.
@@ -203,5 +203,5 @@ func TestTheAdviceForAnotherSalesNumberLeadsToARevision(t *testing.T) {
 	require.Equal(t, http.StatusOK, o.do("settle"+run+"&step=2", `{"reason":"not ours","attempts":1,"happened":false}`).status)
 	o.await("run"+run, "pedido-1042 cancelled")
 	o.sell(sale{Key: order.Revision(2)})
-	assert.Regexp(t, `FE-0001 pedido-1042 void .* FE-0002 pedido-1042~v2 accepted`, o.text("audit?series=FE%2F1"))
+	assert.Regexp(t, `void FE-0001 pedido-1042 .* accepted FE-0002 pedido-1042~v2`, o.text("audit?series=FE%2F1"))
 }
