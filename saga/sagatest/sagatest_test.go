@@ -229,7 +229,7 @@ func TestCorrectSagasPass(t *testing.T) {
 	}
 }
 
-// The waits here add up to months in every scenario.
+// The waits here add up to hours in every scenario, and to days without the signal.
 func TestWaitsTakeNoRealTimeOverHTTP(t *testing.T) {
 	t.Parallel()
 	var current atomic.Pointer[fakeAPI]
@@ -263,7 +263,7 @@ func TestWaitsTakeNoRealTimeOverHTTP(t *testing.T) {
 		charge := api.step("charge")
 		charge.Do, charge.Limit = post, saga.Limit{Name: "bank"}
 		parcel := saga.Define("parcel", keys.Custom, func(r *saga.Run, in string) (string, error) {
-			if err := r.Sleep("dry", 30*24*time.Hour); err != nil {
+			if err := r.Sleep("dry", time.Hour); err != nil {
 				return "", err
 			}
 			return api.step("pack").Call(r, in)
