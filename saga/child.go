@@ -34,7 +34,7 @@ func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
 	if err != nil {
 		return out, r.fail(parkf(code, "child: %v", err))
 	}
-	st.parent, st.attended = r.x, true
+	st.parent, st.attended, st.Keeper = r.x, true, cmp.Or(r.x.journal.start.Root, r.x.id)
 	c := &child{start: st, undoing: r.undoing != nil}
 	c.plainCode = c.await
 	result, err := r.perform(&operation{
@@ -142,9 +142,10 @@ func (c *child) follow(ctx context.Context, call *Call, row StoredRun, stopping 
 			}
 		}
 	}
-	// Only a child of its own wakes the parent; it polls for any other.
+	// Only a child of its own wakes the parent; it polls for any other. So it
+	// does in a process with no Work, where nothing else would resume the child.
 	patience := max(time.Hour, call.Now.Sub(call.Began)/2)
-	if !c.owns(&row) {
+	if !c.owns(&row) || e.working.Load() == 0 {
 		patience = min(max(call.Now.Sub(call.Began)/2, 50*time.Millisecond), time.Minute)
 	}
 	wait := call.Update(func(tx *Tx) error {

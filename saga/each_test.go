@@ -271,3 +271,56 @@ func TestASequenceCanBeSeededTwiceInOneCommit(t *testing.T) {
 		assert.EqualValues(w, 20, last)
 	})
 }
+
+func TestWaitingBranchesShareTheirReplays(t *testing.T) {
+	inWorld(t, func(w *world) {
+		flaky := step{Name: "post", Do: func(_ context.Context, call *saga.Call, _ string) (string, error) {
+			if call.Attempt == 1 {
+				return "", errLost
+			}
+			return "", nil
+		}}
+		child := chain("child", flaky)
+		for name, branch := range map[string]func(*saga.Run, string) (string, error){"steps": flaky.Call, "children": child.Call} {
+			s := define(name, func(r *saga.Run, _ string) ([]string, error) {
+				w.did(name)
+				return saga.Each(r, "bill", ids(400), 16, self, branch)
+			})
+			p := w.boot(s, child)
+			mustRun(w, p, s)
+			assert.Less(w, w.count(name), 8, name)
+			p.kill()
+		}
+	})
+}
+
+func TestAChildIsRetriedWithoutWork(t *testing.T) {
+	inWorld(t, func(w *world) {
+		child := chain("child", w.step("post", errLost))
+		s := define("s", child.Call)
+		began := time.Now()
+		mustRun(w, w.idle(saga.Config{}, s, child), s)
+		assert.Less(w, time.Since(began), 5*time.Second)
+	})
+}
+
+func TestPruningLeavesAChildThatMayYetBeUndone(t *testing.T) {
+	inWorld(t, func(w *world) {
+		grandchild := chain("grandchild", w.undoable("charge"))
+		child := define("child", grandchild.Call)
+		s := define("s", func(r *saga.Run, in string) (string, error) {
+			_, _ = child.Call(r, in)
+			_ = r.Sleep("pause", time.Hour)
+			return "", errDeclined
+		})
+		p := w.boot(s, child, grandchild)
+		start(w, p, s)
+		w.pass(time.Minute)
+		pruned, err := p.Prune(w.ctx, 0, 10)
+		require.NoError(w, err)
+		assert.Zero(w, pruned)
+		_, err = run(w, p, s)
+		require.ErrorIs(w, err, errDeclined)
+		assert.Equal(w, []string{"charge", "undo charge"}, w.log())
+	})
+}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
@@ -64,8 +65,9 @@ type Engine struct {
 	gates  gates
 	watch  *observer
 
-	slots chan struct{} // one element for each executing run
-	alarm alarm         // when Work should look next
+	slots   chan struct{} // one element for each executing run
+	working atomic.Int32  // calls of Work
+	alarm   alarm         // when Work should look next
 
 	// draining ends when Stop is called, and alive when its patience does.
 	draining, alive context.Context

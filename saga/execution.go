@@ -100,10 +100,14 @@ func (x *execution) begin(st *start, anchor trace.SpanContext) {
 }
 
 // resume executes a run that has been claimed.
-func (x *execution) resume(length int64) {
+func (x *execution) resume(row StoredRun) {
 	defer x.end(nil)
 	e, j := x.engine, &x.journal
 	x.startHeartbeat() // a backlog of long journals can take more than a lease to load
+	if last, _ := summaryOf(&row); last.Rest > e.now() {
+		pause(e.draining, last.Rest.time().Sub(e.clock.now()))
+	}
+	length := row.Length
 	entries, err := persist(x, func(ctx context.Context) ([][]byte, error) { return e.store.journal(ctx, x.id, 0) })
 	if err != nil {
 		return

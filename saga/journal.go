@@ -41,6 +41,7 @@ type event struct {
 
 	Labels    []string `json:"labels,omitempty"`
 	Ancestors []Ref    `json:"ancestors,omitempty"` // of a child, outermost first
+	Root      RunID    `json:"root,omitzero"`       // the first of them
 
 	Step   int    `json:"s,omitzero"`
 	Name   string `json:"name,omitzero"`

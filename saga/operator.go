@@ -178,7 +178,8 @@ func (e *Engine) load(ctx context.Context, row *StoredRun, j *journal, observe f
 // Prune deletes the journals of up to limit runs, of any tenant, that finished
 // more than age ago, and returns how many. Their inputs and attempts are gone.
 // Keys, results, numbers and records stay, so a pruned key still replays and
-// still detects a conflict. Nothing is ever deleted otherwise.
+// still detects a conflict. A child is left alone until its outermost parent
+// has finished. Nothing is ever deleted otherwise.
 func (e *Engine) Prune(ctx context.Context, age time.Duration, limit int) (int, error) {
 	if age < 0 || limit < 1 {
 		return 0, errors.New("saga: Prune needs an age of zero or more and a limit of one or more")

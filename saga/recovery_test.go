@@ -290,3 +290,20 @@ func TestASagaThatNobodyRegistersIsListedAsSuch(t *testing.T) {
 		assert.True(w, runs[0].Unregistered)
 	})
 }
+
+func TestACancelPassesOverAnInsertedStep(t *testing.T) {
+	inWorld(t, func(w *world) {
+		old := chain("s", w.undoable("a"), w.undoable("b"), w.step("c", saga.Park("credentials", nil)))
+		a := w.boot(old)
+		parked(w, a, old, "credentials")
+		a.kill()
+		x := w.undoable("x")
+		x.Inserted = true
+		s := chain("s", w.undoable("a"), x, w.undoable("b"), w.step("c"))
+		b := w.boot(s)
+		require.NoError(w, b.Cancel(w.ctx, "s", order, operator))
+		_, err := run(w, b, s)
+		require.ErrorIs(w, err, saga.ErrCancelled)
+		assert.Equal(w, []string{"a", "b", "c", "undo b", "undo a"}, w.log())
+	})
+}

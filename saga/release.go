@@ -5,9 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Each stretch replays every step. So a large run rests between two, and its
+// branches' waits end together instead of costing a replay each.
+const (
+	freeSteps   = 20
+	restPerStep = 250 * time.Microsecond
+	maxRest     = 30 * time.Second
 )
 
 // ending is the state in which an execution leaves its run.
@@ -27,6 +36,7 @@ type summary struct {
 	Span     string         `json:"span,omitzero"`
 	Final    bool           `json:"final,omitzero"`
 	Undoable bool           `json:"undoable,omitzero"`
+	Rest     instant        `json:"rest,omitzero"` // no wake resumes the run before this
 }
 
 func summaryOf(row *StoredRun) (s summary, err error) {
@@ -53,6 +63,10 @@ func (j *journal) status(end *ending, now instant, sum summary) (*Status, error)
 	}
 	sum.Result, sum.Err, sum.Final = end.result, cause, j.final != nil
 	sum.Undoable = slices.ContainsFunc(j.done, func(s *step) bool { return s.undoable && !s.undone })
+	if end.due != 0 && len(j.steps) > freeSteps {
+		sum.Rest = now.add(min(time.Duration(len(j.steps))*restPerStep, maxRest))
+		end.due = max(end.due, sum.Rest)
+	}
 	data, err := json.Marshal(&sum, eventOptions)
 	return &Status{
 		State: end.state, Due: end.due.time(), Changed: now.time(),

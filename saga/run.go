@@ -118,6 +118,9 @@ func (r *Run) reach(op *operation) (*step, error) {
 		if !op.anyInput && !bytes.Equal(s.reached, op.input) {
 			cause = parkf(codeKeyRepeated, "it was reached twice with the key %s and different input; give each call its own key", name.key)
 		}
+	case j.stop != nil && r.undoing == nil && op.inserted && x.unreached[r.branch] > 0:
+		// It must not happen, but the function must get to the steps to undo.
+		return &step{stepName: name, result: []byte("null")}, nil
 	case j.stop != nil && r.undoing == nil:
 		return nil, j.stop
 	case x.unreached[r.branch] > 0 && !op.inserted:

@@ -224,6 +224,7 @@ func (st *start) event(now instant, anchor trace.SpanContext) event {
 	}
 	if st.parent != nil {
 		ev.Ancestors = append(slices.Clone(st.parent.journal.start.Ancestors), st.parent.ref)
+		ev.Root = st.Keeper
 	}
 	return ev
 }

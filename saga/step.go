@@ -61,7 +61,8 @@ type Step[In, Out any] struct {
 	Final bool
 
 	// Inserted lets runs that have recorded later steps take this one, which
-	// a deploy added, instead of parking for drift.
+	// a deploy added, instead of parking for drift. In such a run that is
+	// unwinding, it is not attempted and gives the zero Out.
 	Inserted bool
 
 	// AnyInput lets the key alone name the operation: the first input is

@@ -53,7 +53,8 @@ type Store interface {
 	Numbers(ctx context.Context, query NumberQuery) (numbers []Number, last int64, err error)
 
 	// Prune deletes the whole journals of up to limit finished runs that last
-	// changed before the given time, and returns how many. All else stays.
+	// changed before the given time, and returns how many. It passes over a
+	// run whose Keeper is unfinished. All else stays.
 	Prune(ctx context.Context, before time.Time, limit int) (int, error)
 
 	// Now reads the store's clock.
@@ -128,6 +129,7 @@ type NewRun struct {
 	Ref
 	Fingerprint []byte   // 32 bytes
 	Labels      []string // distinct, of up to 512 bytes; only RunQuery reads them
+	Keeper      RunID    // a run that may yet reopen this one; only Prune reads it
 }
 
 // Applied is the outcome of one Write.

@@ -241,3 +241,25 @@ func TestARejectionTakesTheSameBranchOnReplay(t *testing.T) {
 		assert.Equal(w, log[1], log[2])
 	})
 }
+
+type money struct {
+	Cents    int
+	Currency string
+}
+
+func (m money) IsZero() bool { return m.Cents == 0 }
+
+func TestAnIsZeroMethodHidesNoDifference(t *testing.T) {
+	type priced struct{ Lines []struct{ Price money } }
+	in := func(currency string) priced { return priced{[]struct{ Price money }{{money{0, currency}}}} }
+	inWorld(t, func(w *world) {
+		s := echo[priced]()
+		p := w.boot(s)
+		for range 2 {
+			_, err := s.Run(w.ctx, p.Engine, in("USD"))
+			require.NoError(w, err)
+		}
+		_, err := s.Run(w.ctx, p.Engine, in("EUR"))
+		assert.ErrorIs(w, err, saga.ErrConflict)
+	})
+}

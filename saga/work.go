@@ -19,6 +19,8 @@ func (e *Engine) Work(ctx context.Context) {
 		return
 	}
 	defer e.busy.Done()
+	e.working.Add(1)
+	defer e.working.Add(-1)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
@@ -109,7 +111,7 @@ func (e *Engine) claim(ctx context.Context, claim Claim, slot bool) (Claimed, []
 			previous.halt(errSuperseded)
 		}
 		executions[i] = x
-		go x.resume(row.Length)
+		go x.resume(row)
 	}
 	return claimed, executions, nil
 }

@@ -32,6 +32,7 @@ type plan struct {
 
 type runChange struct {
 	was                      rules.Run
+	keeper                   saga.RunID
 	created, settled, leased bool
 }
 
@@ -73,7 +74,7 @@ func (p *plan) apply(it item) {
 		return
 	}
 	if w.Create != nil {
-		p.runs[w.ID] = &runChange{created: true}
+		p.runs[w.ID] = &runChange{created: true, keeper: w.Create.Keeper}
 		for _, label := range w.Create.Labels {
 			p.inserts.add(addLabel, w.Create.Tenant, label, w.ID[:])
 		}
@@ -128,7 +129,7 @@ func (c *changes) addRun(change *runChange, run *rules.Run) {
 		return append(row, micros(run.Changed), micros(run.Unknown), micros(run.Expires), blob(run.Summary))
 	}
 	if change.created {
-		c.add(addRun, status(move(run.ID[:], []byte(refKey(run.Ref)), run.Tenant, run.Saga, run.Key, blob(run.Fingerprint), run.Length))...)
+		c.add(addRun, status(move(run.ID[:], []byte(refKey(run.Ref)), run.Tenant, run.Saga, run.Key, blob(run.Fingerprint), change.keeper[:], run.Length))...)
 		return
 	}
 	fence := []any{run.ID[:], was.Epoch, was.Length, flag(was.Woken), string(was.State), run.Length}

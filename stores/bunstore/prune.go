@@ -3,6 +3,8 @@ package bunstore
 import (
 	"context"
 	"time"
+
+	"github.com/folio/folio/saga"
 )
 
 // Prune implements saga.Store. It works in short transactions, so as not to
@@ -12,8 +14,10 @@ func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (pruned 
 		var ids []string
 		err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) (err error) {
 			ids, err = query(ctx, tx, scanOne[string],
-				"SELECT id FROM folio_runs /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ? ORDER BY prunable LIMIT ?"+tx.dialect.syntax().lockFree,
-				micros(before), min(limit-pruned, maxList))
+				"SELECT id FROM folio_runs r /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ?"+
+					" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?)"+
+					" ORDER BY prunable LIMIT ?"+tx.dialect.syntax().lockFree,
+				micros(before), string(saga.Running), string(saga.Waiting), string(saga.Parked), min(limit-pruned, maxList))
 			if err != nil {
 				return err
 			}

@@ -35,6 +35,7 @@ var tables = []table{
 	saga {name} NOT NULL,
 	business_key {key} NOT NULL,
 	fingerprint {digest} NOT NULL,
+	keeper {id} NOT NULL,
 	state {name} NOT NULL,
 	epoch {int} NOT NULL,
 	entries {int} NOT NULL,

@@ -83,10 +83,10 @@ var statements = [...]statement{
 			", expires = NULLIF(:expires, 0), summary = :summary, prunable = " + prunableValue,
 	},
 	addRun: {
-		table: "folio_runs", params: "id ref tenant saga key fingerprint entries" + moveParams + statusParams,
-		columns: "id, ref, tenant, saga, business_key, fingerprint, entries, epoch, woken, state, due" +
+		table: "folio_runs", params: "id ref tenant saga key fingerprint keeper entries" + moveParams + statusParams,
+		columns: "id, ref, tenant, saga, business_key, fingerprint, keeper, entries, epoch, woken, state, due" +
 			", changed_at, unknown_since, expires, summary, prunable",
-		values: ":id, :ref, :tenant, :saga, :key, :fingerprint, :entries, :epoch, :woken, :state, " + dueValue +
+		values: ":id, :ref, :tenant, :saga, :key, :fingerprint, :keeper, :entries, :epoch, :woken, :state, " + dueValue +
 			", NULLIF(:changed, 0), NULLIF(:unknown, 0), NULLIF(:expires, 0), :summary, " + prunableValue,
 	},
 	addLabel: {
@@ -114,7 +114,7 @@ var statements = [...]statement{
 // The params that are strings and byte slices. All others are int64.
 var (
 	textParams  = strings.Fields("series was_state state tenant saga key label")
-	bytesParams = strings.Fields("id ref fingerprint summary data name")
+	bytesParams = strings.Fields("id ref fingerprint keeper summary data name")
 )
 
 var paramPattern = regexp.MustCompile(`:[a-z_]+`)

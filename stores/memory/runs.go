@@ -16,6 +16,7 @@ import (
 type run struct {
 	*rules.Run
 	labels  []string
+	keeper  saga.RunID
 	journal [][]byte // the last entries, if the first were pruned
 
 	queued, aged slot // where index last filed it
@@ -31,7 +32,7 @@ func (a slot) compare(b slot) int { return cmp.Or(a.at.Compare(b.at), bytes.Comp
 func (a slot) before(b slot) bool { return a.compare(b) < 0 }
 
 func (s *Store) add(w *saga.RunWrite) {
-	r := &run{Run: s.state.Runs[w.ID], labels: slices.Clone(w.Create.Labels)}
+	r := &run{Run: s.state.Runs[w.ID], labels: slices.Clone(w.Create.Labels), keeper: w.Create.Keeper}
 	s.runs[r.ID] = r
 	if s.tenants[r.Tenant] == nil {
 		s.tenants[r.Tenant] = new(btree.Map[string, *run])
@@ -111,13 +112,16 @@ func (s *Store) ascend(sagas []string, from time.Time, visit func(next slot, see
 // Prune implements saga.Store.
 func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
 	return locked(ctx, s, func() (pruned int) {
-		for ; pruned < limit; pruned++ {
-			oldest, ok := s.prunable.Min()
-			if !ok || !oldest.at.Before(before) {
+		for oldest := range s.prunable.Copy().Scan {
+			if pruned >= limit || !oldest.at.Before(before) {
 				break
 			}
-			s.prunable.Delete(oldest)
-			s.runs[oldest.id].journal = nil
+			r := s.runs[oldest.id]
+			if keeper := s.runs[r.keeper]; keeper == nil || keeper.State.Finished() {
+				s.prunable.Delete(oldest)
+				r.journal = nil
+				pruned++
+			}
 		}
 		return pruned
 	})

@@ -39,6 +39,19 @@ var queryChecks = []check{
 		require.Len(t, unknown, 1)
 		require.Equal(t, "a", unknown[0].Key)
 	}},
+	{"pruning waits for a run's keeper to finish", func(t *tester) {
+		done := saga.Status{State: saga.Completed, Changed: past}
+		parent, child := t.start("parent"), t.newRun("child")
+		create := child.createAs(done)
+		create.Run.Create.Keeper = parent.id
+		t.apply(create)
+		t.rest("later", saga.Status{State: saga.Completed, Changed: past.Add(time.Second)})
+		require.Equal(t, 1, t.prune(future, 1), "it does not hold up others")
+		require.Zero(t, t.prune(future, 9))
+		require.NotEmpty(t, t.journal(child, 0))
+		t.apply(parent.settle(done))
+		require.Equal(t, 2, t.prune(future, 9))
+	}},
 	{"pruning deletes only the journals of old finished runs", func(t *tester) {
 		cutoff := past.Add(time.Hour)
 		var old []*run

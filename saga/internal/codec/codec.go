@@ -94,7 +94,7 @@ func DecodeStrict[T any](data []byte) (T, error) {
 // fields and map keys does not count, and neither do fields left at zero, so
 // that a deploy which adds a field causes no conflict.
 func Fingerprint[T any](v T) ([]byte, error) {
-	data, err := json.Marshal(&v, options[T](), json.OmitZeroStructFields(true))
+	data, err := json.Marshal(&v, options[T](), json.OmitZeroStructFields(!masks(reflect.ValueOf(&v).Elem())))
 	if err != nil {
 		return nil, err
 	}

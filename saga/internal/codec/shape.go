@@ -27,6 +27,7 @@ type shape struct {
 	err    error
 	loose  bool  // it can hold a number of no fixed type
 	opaque bool  // it encodes itself
+	judges bool  // it, or something in it, has an IsZero method
 	fields []int // of a struct, those that are encoded
 }
 
@@ -57,6 +58,7 @@ func skipped(f reflect.StructField) bool {
 
 func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 	s.loose = s.loose || t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
+	s.judges = s.judges || t.Kind() == reflect.Interface || reflect.PointerTo(t).Implements(reflect.TypeFor[judge]())
 	if seen[t] {
 		return nil
 	}
