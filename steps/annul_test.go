@@ -243,3 +243,25 @@ func TestARunCanAnnulWhatItHasJustSentByTheProvidersNumber(t *testing.T) {
 		assert.Equal(t, steps.Annulled, s.result(start(s.open(regret), regret, order{ID: "1"})).Status)
 	})
 }
+
+func TestARefusedNoteInAnUndoIsRetriedOnlyWhileItsShareIsFree(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		sim := s.withHacienda(providertest.HaciendaConfig{})
+		outOfStock := checkout(s, func(*saga.Run) error { return saga.Reject("no_stock", errors.New("it is sold out")) })
+		s.open(outOfStock)
+		for _, id := range []string{"1", "2"} {
+			sim.Inject(providertest.Fault{}, providertest.Fault{Reply: rigtest.Reply(400, "", "X-Error-Cause", "no autorizado")})
+			_, err := outOfStock.Run(s.ctx, s.engine, order{ID: id})
+			assertParked(t, err, "undo_failed")
+		}
+		require.NoError(t, s.refund(refundOf("2", 1, "10")))
+
+		for id, want := range map[string]error{"1": saga.ErrRejected, "2": saga.ErrParked} {
+			require.NoError(t, s.engine.Retry(s.ctx, "checkout", keys.Order(id), rigtest.Operator))
+			_, err := outOfStock.Run(s.ctx, s.engine, order{ID: id})
+			assert.ErrorIs(t, err, want)
+		}
+		assert.Equal(t, []string{"1 pedido-1 annulled", "2 pedido-2 accepted"}, s.audit("invoices"))
+		assert.Len(t, sim.Documents(), 4)
+	})
+}

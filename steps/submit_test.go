@@ -290,6 +290,34 @@ func TestABadOrderCostsTheOthersNothing(t *testing.T) {
 	})
 }
 
+func TestADocumentThatCannotBeStoredIsRefusedWithItsNumberExplained(t *testing.T) {
+	t.Parallel()
+	spoilers := map[string]func(*steps.Document){
+		"clave has 129 bytes":  func(d *steps.Document) { d.Clave = strings.Repeat("5", 129) },
+		"clave is not UTF-8":   func(d *steps.Document) { d.Clave = "\xff" },
+		"control character":    func(d *steps.Document) { d.Refers.ID = "a\r\nb" },
+		"Params are not UTF-8": func(d *steps.Document) { d.Params = map[string]string{"channel": "\xff"} },
+		"Params are over":      func(d *steps.Document) { d.Params = map[string]string{"channel": strings.Repeat("x", 5000)} },
+		"30 digits":            func(d *steps.Document) { d.Total = hundred.Shift(1_000_000_000) },
+		"of the kind":          func(d *steps.Document) { d.Kind = "waybill" },
+	}
+	s := newShop(t, memory.New())
+	sim := s.withAster()
+	s.write = func(_ *saga.Run, fault string, doc *steps.Document) error {
+		doc.Body = []byte(`{}`)
+		spoilers[fault](doc)
+		return nil
+	}
+	s.open()
+	for fault := range spoilers {
+		_, err := s.sell(order{ID: fault, Note: fault})
+		assert.ErrorIs(t, err, steps.ErrInvalid)
+		assert.Contains(t, s.entry(keys.Order(fault)).Reason, fault)
+	}
+	assert.Len(t, s.audit("invoices"), len(spoilers))
+	assert.Empty(t, sim.Requests())
+}
+
 func TestAnInputIsCheckedBeforeANumberIsTaken(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		s.withAster()
