@@ -137,5 +137,5 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 	if reply.Status/100 == 2 {
 		return receipt(r, reply)
 	}
-	return steps.Receipt{}, failure(reply)
+	return steps.Receipt{}, failure(r, reply)
 }

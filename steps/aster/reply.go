@@ -21,7 +21,10 @@ func replayed(reply *httpapi.Reply) bool {
 func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	top := reply.Object()
 	annulled := r.Kind == steps.KindAnnulment && reply.Status == http.StatusNoContent
-	if !annulled && !replayed(reply) && (len(top) == 0 || top.HasError() || string(top["success"]) == "false") {
+	switch failed := top.HasError() || string(top["success"]) == "false"; {
+	case failed && replayed(reply): // another attempt would get the same
+		return steps.Receipt{}, reply.Err(saga.KindDuplicate, "unrecognised_reply", "the key's stored answer is a 2xx that reports an error")
+	case failed, len(top) == 0 && !annulled && !replayed(reply):
 		return steps.Receipt{}, reply.Undecided()
 	}
 	out := steps.Receipt{Reply: reply.Text(), Replayed: replayed(reply), AlreadyHeld: replayed(reply) && !r.Unknown}
@@ -41,7 +44,7 @@ func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 }
 
 // failure reads any other reply.
-func failure(reply *httpapi.Reply) error {
+func failure(r steps.Request, reply *httpapi.Reply) error {
 	if !reply.Refuses() && reply.Status != http.StatusConflict || !json.Valid(reply.Body) {
 		return reply.Undecided()
 	}
@@ -66,6 +69,10 @@ func failure(reply *httpapi.Reply) error {
 	own := replayed(reply) || top.HasError() || top.Text("code") != "" || top != nil && reply.Status == http.StatusUnprocessableEntity
 	if !own || reply.Status == http.StatusConflict {
 		return reply.Undecided()
+	}
+	if r.Unknown && reply.Status == http.StatusBadRequest && !replayed(reply) {
+		// A gateway's would hide a document that issued. Aster's own comes back as a replay.
+		return reply.Err(saga.KindUnknown, "refusal_unconfirmed", "the refusal may not be the key's stored answer")
 	}
 	rejection := reply.Rejection()
 	// Aster stores its refusals, so this is the key's one answer. Size is

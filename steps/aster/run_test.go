@@ -128,3 +128,24 @@ func TestTheKeyExpiresAnHourBeforeAstersDoes(t *testing.T) {
 	report := rig.Must(issuer.Engine.Inspect(t.Context(), "issue", keys.Order("1")))
 	assert.WithinRange(t, report.Expires.Add(-23*time.Hour), report.Started, report.Changed)
 }
+
+func TestAGatewaysRefusalDoesNotSettleALostReply(t *testing.T) {
+	sim := simulate(t, providertest.AsterConfig{})
+	issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
+	sim.Inject(providertest.Fault{LoseReply: true}, providertest.Fault{Reply: rig.Reply(400, `{"error":"Bad Request"}`)})
+	_, err := issuer.Issue(t, "1")
+	assert.NoError(t, err)
+	assert.Equal(t, steps.Sent, issuer.Status(t, "1"))
+	assert.Len(t, sim.Documents(), 1)
+}
+
+func TestAnErrorIsNoSuccessForBeingReplayed(t *testing.T) {
+	for _, body := range []string{`{"success":false}`, `{"error":"no certificate"}`} {
+		sim := simulate(t, providertest.AsterConfig{})
+		issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
+		sim.Inject(providertest.Fault{Reply: rig.Reply(200, body)}, providertest.Fault{Reply: rig.Reply(200, body, "Idempotent-Replayed", "true")})
+		_, err := issuer.Issue(t, "1")
+		assert.Equal(t, "parked unrecognised_reply unknown", rig.Outcome(err))
+		assert.Equal(t, steps.Unknown, issuer.Status(t, "1"))
+	}
+}
