@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 
@@ -31,9 +32,9 @@ type Annulment struct {
 }
 
 // Key returns the request's business key: "anular-" and the first that it has
-// of the document's key, its clave, and its series and number.
+// of the document's key, its clave, and its series, year and number.
 func (a Annulment) Key() keys.Key {
-	name := cmp.Or(a.Of.Key.String(), a.Of.Clave, url.QueryEscape(a.Of.Series)+":"+a.Of.Number)
+	name := cmp.Or(a.Of.Key.String(), a.Of.Clave, numberName(a.Of.Series, a.Of.Year, a.Of.Number))
 	return keys.Annul(name).Revision(cmp.Or(a.Version, 1))
 }
 
@@ -211,8 +212,13 @@ func (s *sheet) annulKey() keys.Key {
 		return keys.Annul(s.Clave)
 	case s.Series == "":
 		return keys.Annul(s.Key.String())
-	case s.Year != 0:
-		return keys.Annul(fmt.Sprintf("%s:%d:%d", url.QueryEscape(s.Series), s.Year, s.Counter))
 	}
-	return keys.Annul(fmt.Sprintf("%s:%d", url.QueryEscape(s.Series), s.Counter))
+	return keys.Annul(numberName(s.Series, s.Year, strconv.FormatInt(s.Counter, 10)))
+}
+
+func numberName(series string, year int, number string) string {
+	if year != 0 {
+		return fmt.Sprintf("%s:%d:%s", url.QueryEscape(series), year, number)
+	}
+	return url.QueryEscape(series) + ":" + number
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -15,6 +16,7 @@ import (
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/memory"
 )
 
 // annulEveryWay asks for one annulment many times at once, each with its own
@@ -263,5 +265,27 @@ func TestARefusedNoteInAnUndoIsRetriedOnlyWhileItsShareIsFree(t *testing.T) {
 		}
 		assert.Equal(t, []string{"1 pedido-1 annulled", "2 pedido-2 accepted"}, s.audit("invoices"))
 		assert.Len(t, sim.Documents(), 4)
+	})
+}
+
+func TestTheSameNumberOfAnotherYearIsAnotherAnnulment(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		time.Sleep(time.Until(time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC)))
+		s := newShop(t, memory.New())
+		s.provider, s.invoices.Yearly = outage(time.Now(), new([]steps.Request)), time.UTC
+		s.invoices.Format = func(n steps.Number) string { return fmt.Sprint("F", n.Counter) }
+		openSlowly(t, s)
+		for _, year := range []int{2026, 2027} {
+			sent := s.sold(strconv.Itoa(year))
+			a := steps.Annulment{Of: steps.Reference{Series: "invoices", Number: "F1"}, Reason: "entered twice"}
+			_, err := s.annul.Run(s.ctx, s.engine, a)
+			assert.ErrorContains(t, err, "give its Year")
+
+			a.Of.Year = year
+			assert.Equal(t, sent.Key, s.result(start(s, s.annul, a)).Key)
+			time.Sleep(2 * time.Hour)
+		}
+		assert.Equal(t, []string{"1 anular-invoices:2026:1 sent", "2 anular-invoices:2027:1 sent"}, s.audit("notes"))
 	})
 }

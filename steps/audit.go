@@ -1,8 +1,10 @@
 package steps
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"iter"
 
 	"github.com/folio/folio/keys"
@@ -19,8 +21,8 @@ type Line struct {
 
 // Audit streams the explanation of every counter of a book above after, in
 // order. It assumes nothing: a counter that the store has no row for, a row that
-// is repeated or beyond the counter, and a row with no document are each
-// Unexplained. Of the book it needs only Series and Year.
+// is repeated or beyond the counter, and a row with no document or with two are
+// each Unexplained. Of the book it needs only Series and Year.
 func (l Ledger) Audit(ctx context.Context, book Book, after int64) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		a := auditor{Ledger: l, book: book, sequence: sequence(book.Series, book.Year), done: max(after, 0), yield: yield}
@@ -68,7 +70,10 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 	}
 	found, err := a.folders(ctx, owners)
 	for i := 0; err == nil && i < len(rows); i++ {
-		counter, doc := rows[i].Value, found[owners[i].Base().String()].holderOf(owners[i])
+		all := found[owners[i].Base().String()]
+		counter, doc := rows[i].Value, all.holderOf(owners[i])
+		// A rejection can be overturned after its number has passed to a revision.
+		revived := all.last(func(s *sheet) bool { return doc != nil && s != doc && s.sharesNumber(doc) && s.held() })
 		line := a.line(counter, counter, Unexplained, "")
 		switch line.Key = owners[i]; {
 		case counter <= a.done:
@@ -77,9 +82,11 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 			line.Reason = "the number is beyond the counter"
 		case doc == nil || doc.Series != a.book.Series || doc.Year != a.book.Year || doc.Counter != 0 && doc.Counter != counter:
 			line.Reason = "no document has the number"
+		case revived != nil && !doc.dead():
+			line.Reason = fmt.Sprintf("both %s and %s have the number", revived.Key, doc.Key)
 		default:
 			// A process that died on taking the number has yet to record it.
-			line.Entry, line.Counter = doc.entry(), counter
+			line.Entry, line.Counter = cmp.Or(revived, doc).entry(), counter
 		}
 		if err = a.skipTo(ctx, min(counter-1, last)); err == nil {
 			err = a.emit(line)

@@ -2,6 +2,7 @@ package steps_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/assert"
@@ -182,5 +183,38 @@ func TestOnlyAnInvoiceCanBeCredited(t *testing.T) {
 		assert.ErrorIs(t, s.refund(note), steps.ErrStatus)
 		note.Credit.Key, note.Credit.Invoice = keys.Order("1"), ofOrder("1")
 		assert.ErrorContains(t, s.refund(note), "a key of its own")
+	})
+}
+
+func TestANoteIsNotSentOnceItsInvoiceHasBeenRejected(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		sim := s.withEConnect(providertest.EConnectConfig{}, true)
+		hook(s.open(), sim)
+		sent := s.sold("1")
+		sim.Inject(providertest.Fault{Reply: rigtest.Page(404)})
+		assertParked(t, s.refund(refundOf("1", 1, "60")), "route_refused")
+
+		late := steps.Verdict{Status: steps.Rejected, At: time.Now().Add(time.Hour)}
+		require.NoError(t, steps.Report(s.ctx, s.engine, "econnect", sent.ID, late))
+		require.NoError(t, s.engine.Retry(s.ctx, "credit", keys.Return("1", 1), rigtest.Operator))
+		assert.ErrorIs(t, s.refund(refundOf("1", 1, "60")), steps.ErrStatus)
+		assert.Len(t, sim.Documents(), 1)
+		assert.Equal(t, []string{"1 devolucion-1-1 rejected"}, s.audit("notes"))
+	})
+}
+
+func TestAnImportedInvoiceIsFoundByItsSeriesAndNumber(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		s.withAster()
+		s.open().sold("1")
+		old := steps.Reference{Key: keys.Order("old"), Series: "A", Number: "1"}
+		require.NoError(t, s.ledger.Import(s.ctx, old, hundred, decimal.Zero))
+
+		note := refundOf("old", 1, "10")
+		note.Credit.Invoice = steps.Reference{Series: "A", Number: "1"}
+		require.NoError(t, s.refund(note))
+		refers := s.entry(note.Credit.Key).Refers
+		assert.Equal(t, old.Key, refers.Key)
+		assert.Equal(t, "A", refers.Series)
 	})
 }

@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -72,6 +73,10 @@ type sheet struct {
 	Reserved bool              `json:"reserved,omitzero"` // it has a share of the document that it refers to
 	Nudges   int               `json:"nudges,omitzero"`   // requests for an early poll
 	Why      string            `json:"why,omitzero"`      // an annulment of it was asked for
+
+	// An imported invoice's Series and Year would claim a place in one of Folio's own.
+	OldSeries string `json:"old_series,omitzero"`
+	OldYear   int    `json:"old_year,omitzero"`
 }
 
 func (s *sheet) entry() Entry {
@@ -83,7 +88,10 @@ func (s *sheet) entry() Entry {
 }
 
 func (s *sheet) reference() Reference {
-	return Reference{Key: s.Key, Series: s.Series, Number: s.Number, Clave: s.Clave, ID: s.ID, At: s.At}
+	return Reference{
+		Key: s.Key, Series: cmp.Or(s.Series, s.OldSeries), Year: cmp.Or(s.Year, s.OldYear),
+		Number: s.Number, Clave: s.Clave, ID: s.ID, At: s.At,
+	}
 }
 
 func (s *sheet) status() Status {

@@ -125,8 +125,8 @@ func enterImport(tx *saga.Tx, invoice Reference, total, credited decimal.Decimal
 		}
 		return saga.ErrConflict
 	}
-	// It gets no Series: that would claim a place in one of Folio's own.
 	doc := f.add(invoice.Key, saga.Ref{})
+	doc.OldSeries, doc.OldYear = invoice.Series, invoice.Year
 	doc.Kind, doc.Status, doc.ID, doc.Total, doc.SentAt, doc.At = KindInvoice, Accepted, invoice.ID, total, doc.At, invoice.At
 	if credited.IsPositive() {
 		doc.Credits = []Share{{Amount: credited}}

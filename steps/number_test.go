@@ -352,7 +352,8 @@ func outage(until time.Time, got *[]steps.Request) steps.Provider {
 // openSlowly is open for a test in which days pass.
 func openSlowly(t *testing.T, s *shop) {
 	s.ctx, s.issue = t.Context(), steps.Issue(order.key, s.orders()).Saga("issue")
-	s.engine = rigtest.Must(saga.New(saga.Config{Store: s.store, Poll: time.Minute}, s.issue))
+	s.annul = steps.Annul(s.annulments()).Saga("annul")
+	s.engine = rigtest.Must(saga.New(saga.Config{Store: s.store, Poll: time.Minute}, s.issue, s.annul))
 	s.ledger = steps.NewLedger(s.engine)
 	go s.engine.Work(s.ctx)
 	t.Cleanup(func() { require.NoError(t, s.engine.Stop(context.Background())) })

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strconv"
+	"strings"
 	"time"
 
 	"github.com/folio/folio/keys"
@@ -18,6 +20,8 @@ type Reference struct {
 	Key keys.Key `json:"key,omitzero"`
 	// Series is needed only when several have printed the same Number.
 	Series string `json:"series,omitzero"`
+	// Year is needed with a Number of a yearly series that does not spell it.
+	Year   int    `json:"year,omitzero"`
 	Number string `json:"number,omitzero"`
 	Clave  string `json:"clave,omitzero"`
 	// ID is the provider's id for it.
@@ -49,7 +53,8 @@ func (r Reference) checkFindable() error {
 
 func (r Reference) fits(s *sheet) bool {
 	fits := func(want, have string) bool { return want == "" || want == have }
-	return fits(r.Series, s.Series) && fits(r.Number, s.Number) && fits(r.Clave, s.Clave)
+	own := s.reference()
+	return fits(r.Series, own.Series) && fits(r.Number, own.Number) && fits(r.Clave, own.Clave) && (r.Year == 0 || r.Year == own.Year)
 }
 
 // resolve returns the key of the one document that a reference fits, among
@@ -69,8 +74,12 @@ func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(
 	latest := slices.MaxFunc(found, func(a, b *sheet) int { return a.Key.Version() - b.Key.Version() })
 	for _, s := range found {
 		if s.Key.Base() != latest.Key.Base() {
-			return keys.Key{}, because(ErrReference, "the reference fits both %s and %s; give its Series or its Key", latest.Key, s.Key)
+			return keys.Key{}, because(ErrReference, "the reference fits both %s and %s; give its Series, its Year or its Key", latest.Key, s.Key)
 		}
+	}
+	// Next year the same request would replay this one, and do nothing.
+	if ref.Clave == "" && ref.Year == 0 && latest.Year != 0 && !strings.Contains(ref.Number, strconv.Itoa(latest.Year)) {
+		return keys.Key{}, because(ErrReference, "series %s has that number every year; give its Year", latest.Series)
 	}
 	return latest.Key, nil
 }

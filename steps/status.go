@@ -14,8 +14,8 @@ const (
 	Void     Status = "void"     // it never issued, and was given up for a recorded reason
 )
 
-// The statuses that only an audit gives, to numbers that have no document.
+// The statuses that only an audit gives, to numbers that no one document explains.
 const (
 	Seeded      Status = "seeded"      // passed over by Ledger.Seed
-	Unexplained Status = "unexplained" // the store has been damaged or edited
+	Unexplained Status = "unexplained" // the store has been damaged or edited, or two revisions issued with one number
 )

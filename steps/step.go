@@ -15,6 +15,7 @@ type Step[In, Out any] struct {
 	err      error // a wrong definition
 	key      func(In) keys.Key
 	check    func(In) error // may be nil
+	storable func(In) error // Saga's check where check is nil
 	run      func(*saga.Run, In) (Out, error)
 	anyInput bool
 }
@@ -65,6 +66,9 @@ func (s Step[In, Out]) Saga(name string) *saga.Saga[In, Out] {
 		return out, err
 	})
 	alone.AnyInput = s.anyInput
+	if s.check == nil {
+		s.check = s.storable
+	}
 	alone.Check = func(in In) error {
 		if wrong != nil || s.check == nil {
 			return wrong

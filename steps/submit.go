@@ -26,7 +26,7 @@ func Submit(provider Provider) Step[Document, Receipt] { return SubmitWithUndo(p
 // or cancelled later, undo is called to annul or credit the document.
 func SubmitWithUndo(provider Provider, undo func(*saga.Run, Receipt) error) Step[Document, Receipt] {
 	return Step[Document, Receipt]{
-		err: provider.check(), key: Document.key,
+		err: provider.check(), key: Document.key, storable: Document.check,
 		run: func(r *saga.Run, doc Document) (Receipt, error) {
 			doc.Key, doc.Kind = cmp.Or(doc.key(), r.Key()), cmp.Or(doc.Kind, KindInvoice)
 			return sender{provider, stepSubmit, undo}.send(r, parcel{Document: doc})

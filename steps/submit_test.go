@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/shopspring/decimal"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
@@ -524,4 +525,18 @@ func TestAnInvoiceCostsThreeCommitsFourRecordsAndNoRead(t *testing.T) {
 	s.sold("2")
 	assert.Equal(t, "3 commits, 4 records, 0 reads",
 		fmt.Sprintf("%d commits, %d records, %d reads", store.commits.Load(), len(store.written), store.reads.Load()))
+}
+
+func TestAnEnormousTotalIsRefusedBeforeItIsSpelledOut(t *testing.T) {
+	t.Parallel()
+	s := newShop(t, memory.New())
+	s.withAster()
+	send := steps.Submit(s.provider).Saga("send")
+	s.open(send)
+	doc := steps.Document{Key: keys.Order("1"), Body: []byte(`{}`), Total: decimal.New(1, 9999)}
+	_, err := send.Start(s.ctx, s.engine, doc)
+	require.ErrorIs(t, err, steps.ErrInvalid)
+
+	doc.Total = hundred
+	assert.Equal(t, steps.Sent, s.result(start(s, send, doc)).Status, "its key is still free")
 }

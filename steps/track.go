@@ -58,13 +58,8 @@ func (s sender) depart(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 		return because(ErrStatus, "the key %s belongs to a document that is already %s", doc.Key, doc.status())
 	case p.Number.Series != "" && (p.Number.Series != doc.Series || p.Number.Counter != doc.Counter):
 		return parkf(codeBadStep, "the number of %s is not the one that AssignNumber gave it", doc.Key)
-	case doc.Status == Rejected && doc.Reserved:
-		// Its share was freed, and may have gone to another note.
-		_, invoice, err := find(f.tx, doc.Refers.Key)
-		if err == nil {
-			err = invoice.admit(doc.Total)
-		}
-		if err != nil {
+	case doc.Status != Unknown:
+		if err := f.stillWanted(doc); err != nil {
 			return err
 		}
 	}
@@ -74,6 +69,22 @@ func (s sender) depart(f *folder, doc *sheet, call *saga.Call, p parcel) error {
 		doc.set(Unknown, "")
 	}
 	return s.describe(f, doc, call, p)
+}
+
+// stillWanted repeats the checks under which doc was entered, as a verdict may
+// have been overturned while it waited to be sent.
+func (f *folder) stillWanted(doc *sheet) error {
+	if other := f.last(func(s *sheet) bool { return s != doc && !s.dead() }); other != nil {
+		return because(ErrStatus, "%s cannot be revised, as it is %s", other.Key, other.status())
+	}
+	if !doc.Reserved {
+		return nil
+	}
+	_, invoice, err := find(f.tx, doc.Refers.Key)
+	if err != nil || doc.Status == Pending && invoice.held() {
+		return err
+	}
+	return invoice.admit(doc.Total) // a refused note's share may have gone to another
 }
 
 // describe enters what a parcel says about its document.

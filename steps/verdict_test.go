@@ -250,3 +250,29 @@ func TestAPurchaseInvoiceGetsOneResponseForEachStage(t *testing.T) {
 		assert.Equal(t, "purchase-7", sim.Documents()[1].Target)
 	})
 }
+
+func TestAnOverturnedRejectionStopsItsRevisionOrShowsInTheAudit(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		sim := s.withEConnect(providertest.EConnectConfig{}, true)
+		s.invoices.ReuseRejected = true
+		hook(s.open(), sim)
+		for _, id := range []string{"1", "2"} {
+			_, err := s.sell(order{ID: id, Note: "fraud"})
+			require.ErrorIs(t, err, steps.ErrVerdict)
+		}
+		s.result(start(s, s.issue, order{ID: "1", Version: 2}))
+		sim.Inject(providertest.Fault{Reply: rigtest.Page(404)})
+		unsent := order{ID: "2", Version: 2}
+		_, err := s.sell(unsent)
+		assertParked(t, err, "route_refused")
+
+		late := steps.Verdict{Status: steps.Accepted, At: time.Now().Add(time.Hour)}
+		for _, d := range sim.Documents()[:2] {
+			require.NoError(t, steps.Report(s.ctx, s.engine, "econnect", d.ID, late))
+		}
+		require.NoError(t, s.engine.Retry(s.ctx, "issue", unsent.key(), rigtest.Operator))
+		_, err = s.sell(unsent)
+		assert.ErrorIs(t, err, steps.ErrStatus)
+		assert.Equal(t, []string{"1 pedido-1 unexplained", "2 pedido-2 accepted"}, s.audit("invoices"))
+	})
+}
