@@ -82,7 +82,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 			}
 			r := play(t, trial)
 
-			require.Empty(t, r.violations)
+			require.Zero(t, len(r.violations))
 			for _, kind := range []string{kindInvoice, kindNote, charge} {
 				assert.Positive(t, r.counts.get("at the providers: "+kind), kind)
 			}

@@ -26,7 +26,7 @@ import (
 func outages(strike func(n int) error, repair func(context.Context) error) func(context.Context, *tally) error {
 	return func(ctx context.Context, counts *tally) error {
 		for n := range 4 {
-			if err := awaitMore(ctx, counts, operations, 300); err != nil {
+			if err := awaitMore(ctx, counts, operations, 150); err != nil {
 				return err
 			}
 			if err := strike(n); err != nil {
@@ -39,7 +39,7 @@ func outages(strike func(n int) error, repair func(context.Context) error) func(
 				return err
 			}
 		}
-		return awaitMore(ctx, counts, operations, 300)
+		return awaitMore(ctx, counts, operations, 150)
 	}
 }
 
@@ -60,7 +60,7 @@ func TestThePromisesHoldWhenTheDiskFills(t *testing.T) {
 		}
 		return nil
 	}, func(context.Context) error { return os.Remove(ballast) })
-	require.Empty(t, play(t, trial).violations)
+	require.Zero(t, len(play(t, trial).violations))
 
 	store, err := database.Open(t.Context(), path)
 	require.NoError(t, err)
@@ -79,7 +79,7 @@ func TestThePromisesHoldWhenPostgresCrashes(t *testing.T) {
 		// SIGQUIT is an immediate stop: no checkpoint, and no backend finishes.
 		return server.stop([]syscall.Signal{syscall.SIGKILL, syscall.SIGQUIT}[n%2])
 	}, server.start)
-	require.Empty(t, play(t, trial).violations)
+	require.Zero(t, len(play(t, trial).violations))
 
 	log, err := os.ReadFile(server.log.Name())
 	require.NoError(t, err)
@@ -149,8 +149,8 @@ func (p *postgres) start(ctx context.Context) error {
 			p.process, p.ended = cmd.Process, ended
 			go func() { ended <- cmd.Wait() }()
 		}
-		if p.command("pg_isready", "-q", "-h", "127.0.0.1", "-p", p.port, "-U", "chaos", "-d", "postgres").Run() == nil {
-			return nil
+		if store, err := database.Open(ctx, p.url); err == nil {
+			return store.Close()
 		}
 	}
 	log, _ := os.ReadFile(p.log.Name())

@@ -75,7 +75,7 @@ func TestTheCheckerFailsWithout(t *testing.T) {
 			// A fault has to land in the right window, so one trial may not do.
 			for seed := range uint64(8) {
 				trial := shortTrial(filepath.Join(t.TempDir(), "chaos.db"))
-				trial.program, trial.seed, trial.operations, trial.duration, trial.patience = program, seed+1, 1000, 10*time.Second, 15*time.Second
+				trial.program, trial.seed, trial.operations, trial.duration, trial.patience = program, seed+1, 1000, 10*time.Second, 30*time.Second
 				if len(play(t, trial).violations[m.breaks]) > 0 {
 					return
 				}

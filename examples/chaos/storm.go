@@ -30,13 +30,12 @@ type storm struct {
 	operator *operator
 	counts   *tally
 
-	backlog atomic.Int64 // runs that are running or waiting
+	backlog  atomic.Int64 // runs that are running or waiting
+	striking atomic.Bool  // the disaster is under way
 
 	mu           sync.Mutex
 	acknowledged map[saga.Ref]Operation
 }
-
-var errStalled = errors.New("nothing has moved for too long")
 
 func (s *storm) blow(ctx context.Context) error {
 	var background sync.WaitGroup
@@ -69,21 +68,21 @@ func (s *storm) blow(ctx context.Context) error {
 	if s.proxy != nil {
 		repeat(cutEvery, 4*spacing, s.proxy.cut)
 	}
-	var over atomic.Bool
-	background.Go(func() {
-		if s.disaster != nil {
+	if s.disaster != nil {
+		s.striking.Store(true)
+		background.Go(func() {
+			defer s.striking.Store(false)
 			if err := s.disaster(ctx, s.counts); err != nil {
 				stop(err)
 			}
-		}
-		over.Store(sleep(ctx, 0))
-	})
+		})
+	}
 
 	var told atomic.Bool
 	background.Go(func() {
 		began := time.Now()
 		err := s.tell(ctx, func() bool {
-			return s.enough != nil && s.enough.Load() || over.Load() && time.Since(began) >= s.duration &&
+			return s.enough != nil && s.enough.Load() || !s.striking.Load() && time.Since(began) >= s.duration &&
 				s.counts.get(operations) >= s.operations && s.counts.get(workersKilled) >= s.kills
 		})
 		if err != nil {
@@ -93,11 +92,7 @@ func (s *storm) blow(ctx context.Context) error {
 		s.sims.calm.Store(true)
 		told.Store(true)
 	})
-	// Runs that have stalled are for the checker to name.
-	if err := s.watch(ctx, &told); !errors.Is(err, errStalled) || s.backlog.Load() == 0 {
-		return err
-	}
-	return nil
+	return s.watch(ctx, &told)
 }
 
 // tell plays one story after another, until there have been enough.
@@ -105,8 +100,8 @@ func (s *storm) tell(ctx context.Context, enough func() bool) error {
 	stories, ctx := errgroup.WithContext(ctx)
 	stories.SetLimit(maxStories)
 	for n := uint64(1); !enough() && ctx.Err() == nil; {
-		if s.backlog.Load() > maxBacklog {
-			sleep(ctx, 20*time.Millisecond)
+		// During a disaster some sales come anyway, to meet the failing store.
+		if s.backlog.Load() > maxBacklog && sleep(ctx, 100*time.Millisecond) && !s.striking.Load() {
 			continue
 		}
 		random := rand.New(rand.NewPCG(s.seed, n))
@@ -195,7 +190,10 @@ func (s *storm) watch(ctx context.Context, told *atomic.Bool) error {
 			}
 		}
 		if time.Since(moved) > s.patience {
-			return errors.Join(errStalled, err)
+			if err == nil && (open > 0 || s.backlog.Load() > 0) {
+				return nil // the checker names the runs that have stalled
+			}
+			return errors.Join(errors.New("nothing has moved for too long"), err)
 		}
 		if time.Since(reported) > 10*time.Second {
 			reported = time.Now()
