@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"testing"
 
@@ -90,16 +91,17 @@ func TestSettlingAsHappenedSendsNothing(t *testing.T) {
 
 func TestSettlingAsNotHappenedVouchesForNoLaterAttempt(t *testing.T) {
 	w := inMemory(t)
-	w.start("a", "send", errTimeout, saga.Parked)
-	path, body := at("settle", "a")+"&step=2", `{"reason":"not in the portal","happened":false,"attempts":1}`
+	w.start("hasty", "send", errTimeout, saga.Parked)
+	attempts := w.await("hasty", saga.Parked, "send", 1).Steps[1].Attempts
+	path, body := at("settle", "hasty")+"&step=2", fmt.Sprintf(`{"reason":"not in the portal","happened":false,"attempts":%d}`, attempts)
 	assert.Equal(t, http.StatusOK, w.post(path, body).Status)
-	w.await("a", saga.Parked, "send", 2)
+	w.await("hasty", saga.Parked, "send", 2)
 
 	again := w.post(path, body)
 	assert.Equal(t, http.StatusConflict, again.Status)
-	assert.Contains(t, again.Body, "has had 2 attempts")
-	w.await("a", saga.Parked, "send", 2)
-	assert.Equal(t, 2, w.count("send a"))
+	assert.Contains(t, again.Body, "Check again")
+	w.await("hasty", saga.Parked, "send", 2)
+	assert.Equal(t, 2, w.count("send hasty"))
 }
 
 func TestAnUndoDoneByHandIsSettledWithoutAResult(t *testing.T) {

@@ -68,11 +68,15 @@ func newWorld(t testing.TB, store saga.Store, change ...func(*console.Config)) *
 		return err
 	}}
 	send := saga.Step[order, string]{
-		Name: "send", Do: do("send"), Final: true, Retry: saga.Retry{Attempts: 1}, Timeout: 200 * time.Millisecond,
+		Name: "send", Do: do("send"), Final: true, Retry: saga.Retry{Attempts: 1},
 		Destination: func(*saga.Call, order) string { return "https://carrier.example" },
 	}
 	notify := saga.Step[order, string]{Name: "notify", Do: do("notify"), Retry: saga.Retry{Initial: time.Hour}, KeyLifetime: 2 * time.Hour}
 	w.ship = saga.Define("ship", func(o order) keys.Key { return keys.Custom(o.Key) }, func(r *saga.Run, o order) (sent string, err error) {
+		send := send
+		if o.Key == "hasty" { // "it did not happen" waits out the timeout
+			send.Timeout = 500 * time.Millisecond
+		}
 		if _, err = reserve.Call(r, o); err == nil {
 			sent, err = send.Call(r, o)
 		}

@@ -195,12 +195,18 @@ func TestASendIsSettledWithTheResultThatTheFormSuggests(t *testing.T) {
 }
 
 func TestTheAdviceForAnotherSalesNumberLeadsToARevision(t *testing.T) {
-	o := newOffice(t, memory.New())
+	hasty := provider
+	hasty.Timeout = 500 * time.Millisecond // "it did not happen" waits it out
+	o := newOfficeWith(t, memory.New(), hasty)
 	o.sell(sale{Key: order, Answer: "duplicate"})
 	const run = "?saga=issue&key=pedido-1042"
 	require.Equal(t, http.StatusOK, o.do("cancel"+run, `{"reason":"the number is another sale's"}`).status)
 	o.await("run"+run, "pedido-1042 parked")
-	require.Equal(t, http.StatusOK, o.do("settle"+run+"&step=2", `{"reason":"not ours","attempts":1,"happened":false}`).status)
+	settle := "settle" + run + "&step=2"
+	attempts := read[struct {
+		Settle struct{ Step saga.StepReport }
+	}](o, settle).Settle.Step.Attempts
+	require.Equal(t, http.StatusOK, o.do(settle, fmt.Sprintf(`{"reason":"not ours","attempts":%d,"happened":false}`, attempts)).status)
 	o.await("run"+run, "pedido-1042 cancelled")
 	o.sell(sale{Key: order.Revision(2)})
 	assert.Regexp(t, `void FE-0001 pedido-1042 .* accepted FE-0002 pedido-1042~v2`, o.text("audit?series=FE%2F1"))

@@ -49,7 +49,7 @@ var invoices = steps.Series{Name: "FE/1", FileWithin: 72 * time.Hour, Format: fu
 func clave(counter int64) string { return fmt.Sprintf("506020127003101123456%020d199999999", counter) }
 
 var provider = steps.Provider{
-	Name: "provider", Retry: saga.Retry{Attempts: 1}, Timeout: 200 * time.Millisecond,
+	Name: "provider", Retry: saga.Retry{Attempts: 1},
 	Destination: func(r steps.Request) steps.Destination {
 		return steps.Destination{Endpoint: "test", Key: r.Key.String()}
 	},
@@ -66,7 +66,9 @@ var provider = steps.Provider{
 	},
 }
 
-func newOffice(t testing.TB, store saga.Store) *office {
+func newOffice(t testing.TB, store saga.Store) *office { return newOfficeWith(t, store, provider) }
+
+func newOfficeWith(t testing.TB, store saga.Store, provider steps.Provider) *office {
 	o := &office{t: t}
 	o.issue = steps.Issue(func(s sale) keys.Key { return s.Key }, steps.Template[sale]{
 		Provider: provider, Series: invoices,

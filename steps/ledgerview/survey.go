@@ -9,7 +9,7 @@ import (
 	"github.com/folio/folio/steps"
 )
 
-// Ledger.Unfiled reads every document that has a deadline, which in a large
+// Ledger.Unfiled scans a row for every deadline, met or not, which in a large
 // ledger takes longer than a page may. A page therefore waits only briefly for
 // a survey, and otherwise shows the last one, with its age, while it goes on.
 const (
