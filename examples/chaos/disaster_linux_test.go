@@ -21,21 +21,20 @@ import (
 	"github.com/folio/folio/examples/internal/database"
 )
 
-// outages strikes four times while operations are under way. Each lasts until a
-// worker has reported the store's failure, and then until every lease has run out.
-func outages(strike func(n int) error, repair func(context.Context) error) func(context.Context, *tally) error {
+// outages strikes four times while operations are under way. Each outage lasts
+// until every lease has run out.
+func outages(strike func(ctx context.Context, counts *tally, n int) error, repair func(context.Context) error) func(context.Context, *tally) error {
 	return func(ctx context.Context, counts *tally) error {
 		for n := range 4 {
 			if err := awaitMore(ctx, counts, operations, 150); err != nil {
 				return err
 			}
-			if err := strike(n); err != nil {
+			if err := strike(ctx, counts, n); err != nil {
 				return err
 			}
 			counts.add("faults: outages of the store")
-			err := awaitMore(ctx, counts, startsFailed, 1)
 			sleep(ctx, 2*lease)
-			if err = errors.Join(err, repair(ctx)); err != nil {
+			if err := repair(ctx); err != nil {
 				return err
 			}
 		}
@@ -54,11 +53,12 @@ func TestThePromisesHoldWhenTheDiskFills(t *testing.T) {
 
 	ballast, path := filepath.Join(disk, "ballast"), filepath.Join(disk, "chaos.db")
 	trial := shortTrial(path)
-	trial.disaster = outages(func(int) error {
+	trial.disaster = outages(func(ctx context.Context, counts *tally, _ int) error {
 		if err := os.WriteFile(ballast, make([]byte, size), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			return errors.Join(errors.New("the disk did not fill"), err)
 		}
-		return nil
+		// SQLite reuses its log for a while, so wait until a worker has failed.
+		return awaitMore(ctx, counts, startsFailed, 1)
 	}, func(context.Context) error { return os.Remove(ballast) })
 	require.Zero(t, len(play(t, trial).violations))
 
@@ -75,7 +75,7 @@ func TestThePromisesHoldWhenPostgresCrashes(t *testing.T) {
 	server := newPostgres(t)
 	require.NoError(t, server.start(t.Context()))
 	trial := shortTrial(server.url)
-	trial.disaster = outages(func(n int) error {
+	trial.disaster = outages(func(_ context.Context, _ *tally, n int) error {
 		// SIGQUIT is an immediate stop: no checkpoint, and no backend finishes.
 		return server.stop([]syscall.Signal{syscall.SIGKILL, syscall.SIGQUIT}[n%2])
 	}, server.start)
@@ -138,7 +138,7 @@ func (p *postgres) command(name string, args ...string) *exec.Cmd {
 
 // start tries again while the backends of a killed server are still leaving.
 func (p *postgres) start(ctx context.Context) error {
-	ctx, stop := context.WithTimeout(ctx, 3*time.Minute)
+	ctx, stop := context.WithTimeout(ctx, time.Minute)
 	defer stop()
 	for sleep(ctx, 100*time.Millisecond) {
 		if p.process == nil || len(p.ended) > 0 {

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// mutant is Folio with one protection taken out, and the rules that must then fail.
+// mutant is Folio with one protection taken out, and the rule that must then fail.
 type mutant struct {
 	name           string
 	file, old, new string
@@ -38,6 +38,12 @@ var mutants = []mutant{
 		name: "the key-lifetime rule", file: "saga/operation.go",
 		old: "case s.expires != 0 && now >= s.expires:", new: "case false:",
 		breaks: duplicated,
+	},
+	{
+		// A lost reply counts as an attempt that did nothing.
+		name: "unknown outcomes", file: "saga/outcome.go",
+		old: "cause.Kind == KindDuplicate):\n\t\treturn true", new: "cause.Kind == KindDuplicate):\n\t\treturn false",
+		breaks: blindUndo,
 	},
 }
 
