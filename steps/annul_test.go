@@ -14,6 +14,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/econnect"
 	"github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
 	"github.com/folio/folio/stores/memory"
@@ -287,5 +288,33 @@ func TestTheSameNumberOfAnotherYearIsAnotherAnnulment(t *testing.T) {
 			time.Sleep(2 * time.Hour)
 		}
 		assert.Equal(t, []string{"1 anular-invoices:2026:1 sent", "2 anular-invoices:2027:1 sent"}, s.audit("notes"))
+	})
+}
+
+func TestARequestThatOvertakesItsInvoiceWaitsForIt(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		s.withAster()
+		s.open()
+		_, err := s.issue.Start(s.ctx, s.engine, order{ID: "1042"}, saga.At(time.Now().Add(500*time.Millisecond)))
+		require.NoError(t, err)
+		receipt, err := s.annul.Run(s.ctx, s.engine, annulment("1042"))
+		require.NoError(t, err)
+		assert.Contains(t, []steps.Status{steps.Void, steps.Annulled}, receipt.Status)
+
+		_, err = s.annul.Run(s.ctx, s.engine, annulment("never started"))
+		assert.ErrorIs(t, err, steps.ErrReference)
+	})
+}
+
+func TestOnlyAnInvoiceIsAnnulledByACreditNote(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		sim := s.withEConnect(providertest.EConnectConfig{}, false)
+		submit := steps.Submit(s.provider).Saga("submit")
+		s.open(submit)
+		_, err := submit.Run(s.ctx, s.engine, steps.Document{Key: keys.Order("7"), Kind: econnect.KindOrder, Body: []byte("<Order/>")})
+		require.NoError(t, err)
+		_, err = s.annul.Run(s.ctx, s.engine, annulment("7"))
+		assert.ErrorContains(t, err, "cannot be credited")
+		assert.Len(t, sim.Documents(), 1)
 	})
 }

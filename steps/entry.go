@@ -118,9 +118,8 @@ func (s *sheet) open() bool { return s.Status == Pending || s.Status == Unknown 
 
 func (s *sheet) awaitsVerdict() bool { return s.Status == Sent && s.Judged }
 
-func (s *sheet) creditable() bool {
-	return s.Kind != KindCreditNote && s.Kind != KindReceiverMessage && s.Kind != KindAnnulment
-}
+// creditable holds for an invoice, and for a number that may yet become one.
+func (s *sheet) creditable() bool { return s.Kind == KindInvoice || s.Kind == "" }
 
 // remainder returns what is left to credit, which is zero if the total is not
 // known, and whether anything is.

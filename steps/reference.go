@@ -60,8 +60,11 @@ func (r Reference) fits(s *sheet) bool {
 // resolve returns the key of the one document that a reference fits, among
 // those that are eligible. A number or a clave names the last revision to bear it.
 func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(*sheet) bool) (keys.Key, error) {
-	if err := catchUp(call); err != nil || !ref.Key.IsZero() {
-		return ref.Key, err
+	if err := catchUp(call); err != nil {
+		return keys.Key{}, err
+	}
+	if !ref.Key.IsZero() {
+		return ref.Key, awaitEntry(ctx, call, ref.Key)
 	}
 	found, err := NewLedger(call.Engine()).identified(ctx, cmp.Or(ref.Clave, ref.Number))
 	found = slices.DeleteFunc(found, func(s *sheet) bool { return !ref.fits(s) || !eligible(s) })
@@ -82,4 +85,22 @@ func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(
 		return keys.Key{}, because(ErrReference, "series %s has that number every year; give its Year", latest.Series)
 	}
 	return latest.Key, nil
+}
+
+// awaitEntry waits, for up to an hour, while a run with the key has been started
+// but has entered no document yet. A rejection now would be replayed for ever.
+func awaitEntry(ctx context.Context, call *saga.Call, key keys.Key) error {
+	waited := call.Now.Sub(call.Began)
+	all, err := NewLedger(call.Engine()).revisions(ctx, key)
+	if err != nil || all.get(key) != nil || waited > time.Hour {
+		return err
+	}
+	runs, err := call.Engine().List(ctx, saga.Filter{Key: key, States: []saga.State{saga.Running, saga.Waiting, saga.Parked}})
+	if err != nil || !slices.ContainsFunc(runs, func(run saga.Info) bool { return run.Saga != call.Run.Saga || key.String() != call.Run.Key }) {
+		return err
+	}
+	return &saga.Error{
+		Kind: saga.KindPending, Code: "entry_awaited", After: max(waited/2, 50*time.Millisecond),
+		Message: "it waits for the run " + key.String() + " to enter its document",
+	}
 }

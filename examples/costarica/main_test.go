@@ -90,10 +90,7 @@ func TestTheExample(t *testing.T) {
 		// The schemas have no licence, so they are not in the repository.
 		folder := os.Getenv("FOLIO_TEST_HACIENDA_XSD")
 		if folder == "" {
-			folder = filepath.Join("..", "..", "..", "shared", "samples", "hacienda-v4.4-2024")
-			if _, err := os.Stat(folder); err != nil {
-				t.Skip("set FOLIO_TEST_HACIENDA_XSD to a folder with Hacienda's v4.4 schemas")
-			}
+			t.Skip("set FOLIO_TEST_HACIENDA_XSD to a folder with Hacienda's v4.4 schemas")
 		}
 		xmllint := tool(t, "xmllint")
 		for name, document := range files {

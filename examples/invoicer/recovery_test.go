@@ -47,12 +47,13 @@ func TestFilesArriveOnceAndUntouchedThroughLostRepliesAndAKill(t *testing.T) {
 // The examples of the European standard EN 16931 are not Folio's to distribute.
 func TestPublishedUBLExamplesArriveOnceAndUntouched(t *testing.T) {
 	t.Parallel()
-	paths, err := filepath.Glob("../../../shared/samples/cen-en16931/*.[xX][mM][lL]")
-	require.NoError(t, err)
-	if len(paths) == 0 {
-		t.Skip("the EN 16931 examples are not beside the checkout")
+	folder := os.Getenv("FOLIO_TEST_UBL")
+	if folder == "" {
+		t.Skip("set FOLIO_TEST_UBL to a folder of UBL documents")
 	}
-	require.Len(t, paths, 5)
+	paths, err := filepath.Glob(filepath.Join(folder, "*.[xX][mM][lL]"))
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
 	withEConnect(t).arriveOnceDespiteFaults(paths)
 }
 

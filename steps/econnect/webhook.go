@@ -36,7 +36,8 @@ type Event struct {
 
 // WebhookConfig configures a webhook handler. Only Secret is required.
 type WebhookConfig struct {
-	// Secret is the one that the hook was registered with.
+	// Secret is the one that the hook was registered with. Whoever has it can
+	// give a verdict for any party, so never share it with a tenant.
 	Secret string
 	// OnEvent, if set, gets every authentic event, such as InvoiceReceived, at
 	// least once. An error has eConnect deliver it again.

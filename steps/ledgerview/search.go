@@ -50,7 +50,8 @@ func runsOf(entries []steps.Entry) []keys.Key {
 	for _, e := range entries {
 		run, _ := keys.Parse(e.Run.Key) // an imported invoice has none
 		own = append(own, run, e.Key)
-		for _, ref := range []steps.Reference{{Key: e.Key}, {Clave: e.Clave}, {Series: e.Series, Number: e.Number}, {Number: e.Number}} {
+		for _, ref := range []steps.Reference{{Key: e.Key}, {Clave: e.Clave}, {Series: e.Series, Number: e.Number}, {Number: e.Number},
+			{Series: e.Series, Year: e.Year, Number: e.Number}} {
 			later = append(later, steps.Annulment{Of: ref}.Key())
 		}
 		for _, share := range e.Credits {
