@@ -88,8 +88,8 @@ func (s *Saga[In, Out]) Run(ctx context.Context, e *Engine, in In, options ...St
 }
 
 // Start is Run without the wait. When it returns without an error the run is
-// durable and will be carried on, here or by another process. After an error
-// it is always safe to start the same input again.
+// durable, and any process that calls Work with this saga carries it on. After
+// an error it is always safe to start the same input again.
 func (s *Saga[In, Out]) Start(ctx context.Context, e *Engine, in In, options ...StartOption) (*Handle[Out], error) {
 	return s.begin(ctx, e, in, options, false)
 }
@@ -124,8 +124,10 @@ func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, 
 	if s.def.err != nil {
 		return nil, s.def.err
 	}
-	if e.sagas[s.def.name] != s.def {
+	if known := e.sagas[s.def.name]; known == nil {
 		return nil, fmt.Errorf("saga %s was not given to this engine's New", s.def.name)
+	} else if known != s.def {
+		return nil, fmt.Errorf("saga %s was made twice, and this one was not given to this engine's New: make it once and keep it", s.def.name)
 	}
 	key := s.key(in)
 	ref, err := refOf(ctx, s.def.name, key)

@@ -71,17 +71,18 @@ func (o *observer) running(ctx context.Context, ref Ref, reason string) trace.Sp
 	return span
 }
 
+func (o *observer) warn(ref Ref, msg string, args ...any) {
+	o.log.Warn(msg, append(args, "saga", ref.Saga, "key", o.redact(ref.Key), "tenant", ref.Tenant)...)
+}
+
 // ended closes a stretch. The row is empty if the run was lost, not released.
 func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
 	halted := x.haltCause()
-	warn := func(msg string, args ...any) {
-		o.log.Warn(msg, append(args, "saga", x.ref.Saga, "key", o.redact(x.ref.Key), "tenant", x.ref.Tenant)...)
-	}
 	state, code := string(row.State), ""
 	switch {
 	case row.State == Parked:
 		code = codeOf(end.err)
-		warn("folio: run parked", "code", code, "step", end.err.Step)
+		o.warn(x.ref, "folio: run parked", "code", code, "step", end.err.Step)
 	case row.State == Rejected:
 		code = codeOf(end.err)
 	case row.exists():
@@ -90,10 +91,10 @@ func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
 	case errors.Is(halted, errLeaseLost), errors.Is(halted, errSuperseded):
 		state, code = "lost", "lease_lost"
 		o.meters.lostLease(x.ref.Saga)
-		warn("folio: lease lost to another owner")
+		o.warn(x.ref, "folio: lease lost to another owner")
 	default:
 		state, code = "lost", "store_failed"
-		warn("folio: run given up for another owner", "error", halted)
+		o.warn(x.ref, "folio: run given up for another owner", "error", halted)
 	}
 	if row.State.Finished() {
 		o.meters.finished(row)
@@ -130,12 +131,17 @@ func (o *observer) replayedStep(a *activation) {
 	}
 }
 
+// loggedAttempt is the one attempt whose failure is logged: late enough to pass
+// over a blip, and hours before a wrong address would park the run.
+const loggedAttempt = 3
+
 // attemptSpan is the span of a call, an undo or a look-up.
 type attemptSpan struct {
 	trace.Span
 	ctx       context.Context
 	a         *activation
 	operation string
+	number    int
 	began     time.Time
 }
 
@@ -148,7 +154,7 @@ func (o *observer) attempting(ctx context.Context, a *activation, number int, fi
 	}
 	options = append(options, o.stepAttributes(a, telemetry.Attempt.Int(number), telemetry.Replayed.Bool(false)))
 	ctx, span := o.tracer.Start(ctx, name+" "+a.name, options...)
-	return ctx, &attemptSpan{Span: span, ctx: ctx, a: a, operation: operation, began: time.Now()}
+	return ctx, &attemptSpan{Span: span, ctx: ctx, a: a, operation: operation, number: number, began: time.Now()}
 }
 
 // crashed stands in for the span that died with its process.
@@ -164,6 +170,9 @@ func (s *attemptSpan) end(cause *Error) {
 	code := ""
 	if cause != nil && cause.Kind != KindPending {
 		code = codeOf(cause)
+		if s.number == loggedAttempt && (cause.Kind == KindUnknown || cause.Kind == KindLater) {
+			s.a.x.engine.watch.warn(s.a.x.ref, "folio: step keeps failing", "code", code, "step", s.a.name, "attempt", s.number)
+		}
 	}
 	s.finish(outcomeOf(cause), code)
 }

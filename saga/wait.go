@@ -21,7 +21,10 @@ type Handle[Out any] struct {
 
 // Wait returns the run's result, whichever process executes it. For a run
 // that ends without one, or parks, it returns an *Error that matches
-// ErrRejected, ErrCancelled or ErrParked. If ctx ends first the run goes on.
+// ErrRejected, ErrCancelled or ErrParked. If ctx ends first the run goes on, and
+// the error wraps the context's and quotes the failure that is being retried.
+//
+// While it waits it executes this one run whenever that is due, without Work.
 func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 	row, stored := h.found, h.found.State.Finished()
 	if h.start != nil && h.start.ranHere {
@@ -68,12 +71,29 @@ type waiters struct {
 // await returns a run once it has finished or parked. It executes the run when
 // that is due, so a program that only waits makes progress without Work.
 func (e *Engine) await(ctx context.Context, ref Ref) (StoredRun, error) {
+	var waiting StoredRun
 	for delay := 2 * time.Millisecond; ; delay = min(delay+delay/2, e.config.Poll) {
 		row, err := e.awaitOnce(ctx, ref, delay)
-		if err != nil || row.State.Finished() || row.State == Parked {
-			return row, err
+		if row.State == Waiting {
+			waiting = row
+		}
+		if err != nil {
+			return row, withLastFailure(err, &waiting)
+		}
+		if row.State.Finished() || row.State == Parked {
+			return row, nil
 		}
 	}
+}
+
+// withLastFailure says why a wait that was cut short had not ended. The failure
+// is quoted and not wrapped, as it is not the run's outcome.
+func withLastFailure(err error, waiting *StoredRun) error {
+	last, damaged := summaryOf(waiting)
+	if damaged != nil || last.Err == nil {
+		return err
+	}
+	return fmt.Errorf("%w; the run %s goes on, and last failed with: %s", err, waiting.Key, last.Err.Error())
 }
 
 func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (StoredRun, error) {
@@ -81,6 +101,7 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (S
 	defer e.leave(ref, w)
 
 	var timer <-chan time.Time
+	var waiting StoredRun
 	stop := e.alive.Done()
 	if x == nil {
 		row, err := e.store.find(ctx, ref)
@@ -93,7 +114,7 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (S
 			return row, nil
 		case e.clock.sync(ctx, e.config.Store) != nil:
 		case row.Due.After(e.clock.now()):
-			delay = min(delay, row.Due.Sub(e.clock.now()))
+			waiting, delay = row, min(delay, row.Due.Sub(e.clock.now()))
 		case !row.Due.IsZero() && e.trySlot():
 			if x = e.claimOne(ctx, &row, true); x != nil {
 				return StoredRun{}, nil
@@ -108,11 +129,11 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (S
 		}
 	case <-timer:
 	case <-ctx.Done():
-		return StoredRun{}, ctx.Err()
+		return waiting, ctx.Err()
 	case <-stop:
-		return StoredRun{}, ErrStopped
+		return waiting, ErrStopped
 	}
-	return StoredRun{}, nil
+	return waiting, nil
 }
 
 func (e *Engine) join(ref Ref) (*execution, *waiters) {

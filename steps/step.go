@@ -53,7 +53,7 @@ func (s Step[In, Out]) Saga(name string) *saga.Saga[In, Out] {
 	wrong := s.defined()
 	key := s.key
 	if wrong != nil {
-		key = func(In) keys.Key { return keys.Custom("any") } // Check refuses every input
+		key = func(In) keys.Key { return keys.Custom("any key") } // Check refuses every input
 	}
 	alone := saga.Define(name, key, func(r *saga.Run, in In) (out Out, err error) {
 		if wrong != nil {
