@@ -11,11 +11,11 @@ import (
 	"github.com/folio/folio/saga"
 )
 
-// Line explains one number of a book by the revision that now has it. A run of
+// Line explains one number of a book by the revision that now has it. A span of
 // numbers with no document, Seeded or Unexplained, is one line.
 type Line struct {
 	Entry
-	// Through is the last counter of such a run, and otherwise equals Counter.
+	// Through is the last counter that the line covers: Counter, unless it spans several.
 	Through int64 `json:"through"`
 }
 

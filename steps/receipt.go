@@ -33,7 +33,7 @@ type Receipt struct {
 	// attempt could have arrived: something else used it, or the database was
 	// restored from a backup.
 	AlreadyHeld bool `json:"already_held,omitzero"`
-	// Found reports that the receipt is from a look-up. It is set for the provider.
+	// Found reports that the receipt is from a look-up. Folio sets it, not the provider.
 	Found bool `json:"found,omitzero"`
 	// Late reports that the document was sent after the date that it bears or
 	// its filing deadline. It was not redated.
