@@ -81,7 +81,7 @@ type Engine struct {
 
 // Definition is a Saga of any types.
 type Definition interface {
-	definition() *definition
+	definition() (*definition, error)
 }
 
 // New returns an engine for the given sagas, child sagas included. It starts
@@ -126,12 +126,12 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 }
 
 func (e *Engine) register(s Definition) error {
-	if s == nil || s.definition() == nil {
-		return errors.New("saga: New was given a saga that Define did not make")
+	if s == nil {
+		return errUndefined
 	}
-	def := s.definition()
-	if def.err != nil {
-		return def.err
+	def, err := s.definition()
+	if err != nil {
+		return err
 	}
 	if e.sagas[def.name] != nil {
 		return fmt.Errorf("saga: two sagas are named %s", def.name)

@@ -2,7 +2,7 @@ package saga
 
 import (
 	"context"
-	stdjson "encoding/json"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -74,7 +74,7 @@ type Settlement struct {
 	// Result is the JSON of the step's result, if it happened. Nil says that
 	// it did not: once the last attempt's deadline has passed, the step is
 	// then attempted again, or given up if the run is cancelled.
-	Result stdjson.RawMessage `json:"result,omitempty"`
+	Result json.RawMessage `json:"result,omitempty"`
 }
 
 // Settle tells a parked or waiting run what became of a step whose outcome is

@@ -39,5 +39,7 @@ func (e *Engine) registered(ctx context.Context) (func(saga string) bool, error)
 	}
 	found, err := registry.Read(WithTenant(ctx, ""), e, "all")
 	now := e.now()
-	return func(saga string) bool { return e.sagas[saga] != nil || found["all"][saga] > now }, err
+	return func(saga string) bool {
+		return e.sagas[saga] != nil && e.working.Load() > 0 || found["all"][saga] > now
+	}, err
 }

@@ -20,6 +20,10 @@ type Saga[In, Out any] struct {
 	// and a different one replays its result instead of being a conflict.
 	AnyInput bool
 
+	// Err is for a function that builds sagas to report a wrong definition.
+	// New returns it.
+	Err error
+
 	key func(In) keys.Key
 	def *definition
 }
@@ -66,12 +70,17 @@ func Define[In, Out any](name string, key func(In) keys.Key, run func(*Run, In) 
 	return &Saga[In, Out]{key: key, def: def}
 }
 
-func (s *Saga[In, Out]) definition() *definition {
-	if s == nil {
-		return nil
+func (s *Saga[In, Out]) definition() (*definition, error) {
+	switch {
+	case s == nil || s.def == nil:
+		return nil, errUndefined
+	case s.Err != nil:
+		return nil, fmt.Errorf("saga %s: %w", s.def.name, s.Err)
 	}
-	return s.def
+	return s.def, s.def.err
 }
+
+var errUndefined = errors.New("saga: given a saga that Define did not make")
 
 // Name returns the name given to Define.
 func (s *Saga[In, Out]) Name() string { return s.def.name }
@@ -121,8 +130,8 @@ func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []S
 
 // prepare checks and encodes an input. It touches no store.
 func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, error) {
-	if s.def.err != nil {
-		return nil, s.def.err
+	if _, err := s.definition(); err != nil {
+		return nil, err
 	}
 	if known := e.sagas[s.def.name]; known == nil {
 		return nil, fmt.Errorf("saga %s was not given to this engine's New", s.def.name)

@@ -16,8 +16,9 @@ import (
 
 // Annulment asks for a document to be annulled.
 type Annulment struct {
-	// Of names the document. A Key names that very revision: Ledger.Latest
-	// gives the current one.
+	// Of names the document. A Key with no version names the sale: its current
+	// revision is annulled, and no other can follow. In an undo, and with a
+	// version, a Key names that very revision.
 	Of Reference `json:"of"`
 	// Reason is required, and is kept in the ledger.
 	Reason string `json:"reason"`
@@ -124,11 +125,29 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 	if err != nil {
 		return plan, err
 	}
+	sale := !a.Of.Key.IsZero() && a.Of.Key.Version() == 1 && call.Cause == nil
+	if sale {
+		all, err := NewLedger(call.Engine()).revisions(ctx, key)
+		if err != nil {
+			return plan, err
+		}
+		if len(all) > 0 {
+			key = all.current().Key
+		}
+	}
 	err = an.follow(ctx, call, key, func(f *folder, doc *sheet, later func() error) (err error) {
+		if sale && doc != f.current() {
+			return wait(f.tx, time.Millisecond, "revised", "%s has just been revised", doc.Key)
+		}
+		// This request replays for ever, so a later revision could never be annulled by it.
+		doc.Withdrawn = doc.Withdrawn || sale
 		plan = remedy{Reason: a.Reason, Receipt: Receipt{Key: doc.Key, Status: Annulled, Number: doc.Number, Clave: doc.Clave, ID: doc.ID}}
 		latest := f.latest()
 		switch {
 		case doc != latest && doc.dead() && (!f.voidable(doc) || !latest.dead()):
+			if plan.Receipt.Status = doc.status(); call.Cause != nil {
+				return nil // what the run sent is not in force, so there is nothing to undo
+			}
 			return because(ErrStatus, "%s has been replaced by %s, which is %s; annul that", doc.Key, latest.Key, latest.status())
 		case f.voidable(doc):
 			plan.Receipt.Status = Void
@@ -136,7 +155,7 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 			return f.save(doc)
 		case doc.dead() || doc.status() == Annulled:
 			plan.Receipt.Status = doc.status()
-			return nil
+			return f.save(doc)
 		case doc.open():
 			return later()
 		}

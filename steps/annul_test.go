@@ -318,3 +318,22 @@ func TestOnlyAnInvoiceIsAnnulledByACreditNote(t *testing.T) {
 		assert.Len(t, sim.Documents(), 1)
 	})
 }
+
+func TestAnnullingASaleFindsItsRevisionAndAllowsNoOther(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		sim := s.withAster()
+		s.open()
+		for _, id := range []string{"corrected", "withdrawn"} {
+			require.ErrorIs(t, second(s.sell(order{ID: id, Note: "bad"})), saga.ErrRejected)
+		}
+		require.NoError(t, second(s.sell(order{ID: "corrected", Version: 2})))
+		receipt, err := s.annul.Run(s.ctx, s.engine, annulment("corrected"))
+		require.NoError(t, err)
+		assert.Equal(t, keys.Order("corrected").Revision(2), receipt.Key)
+
+		require.NoError(t, second(s.annul.Run(s.ctx, s.engine, annulment("withdrawn"))))
+		assert.ErrorContains(t, second(s.sell(order{ID: "withdrawn", Version: 2})), "has been annulled")
+		assert.Equal(t, []string{"1 pedido-corrected~v2 annulled", "2 pedido-withdrawn void"}, s.audit("invoices"))
+		assert.Len(t, sim.Documents(), 2)
+	})
+}

@@ -64,15 +64,16 @@ type Share struct {
 // from Credits, so that a credit note's late rejection takes it back.
 type sheet struct {
 	Entry
-	Step     string            `json:"step,omitzero"`   // of Run, that sends it
-	Listed   time.Time         `json:"listed,omitzero"` // the deadline under which it is indexed as unfiled
-	WireKey  string            `json:"wire_key,omitzero"`
-	Params   map[string]string `json:"params,omitzero"`
-	Judged   bool              `json:"judged,omitzero"`   // its provider gives verdicts
-	Reuse    bool              `json:"reuse,omitzero"`    // Series.ReuseRejected
-	Reserved bool              `json:"reserved,omitzero"` // it has a share of the document that it refers to
-	Nudges   int               `json:"nudges,omitzero"`   // requests for an early poll
-	Why      string            `json:"why,omitzero"`      // an annulment of it was asked for
+	Step      string            `json:"step,omitzero"`   // of Run, that sends it
+	Listed    time.Time         `json:"listed,omitzero"` // the deadline under which it is indexed as unfiled
+	WireKey   string            `json:"wire_key,omitzero"`
+	Params    map[string]string `json:"params,omitzero"`
+	Judged    bool              `json:"judged,omitzero"`    // its provider gives verdicts
+	Reuse     bool              `json:"reuse,omitzero"`     // Series.ReuseRejected
+	Reserved  bool              `json:"reserved,omitzero"`  // it has a share of the document that it refers to
+	Nudges    int               `json:"nudges,omitzero"`    // requests for an early poll
+	Why       string            `json:"why,omitzero"`       // an annulment of it was asked for
+	Withdrawn bool              `json:"withdrawn,omitzero"` // the sale was annulled, so no revision may follow
 
 	// An imported invoice's Series and Year would claim a place in one of Folio's own.
 	OldSeries string `json:"old_series,omitzero"`

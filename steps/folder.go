@@ -1,6 +1,7 @@
 package steps
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"net/url"
@@ -65,6 +66,8 @@ func (f *folder) begin(key keys.Key, run saga.Ref) (*sheet, error) {
 	case len(f.revisions) == 0:
 	case f.latest().Key.Version() > key.Version():
 		return nil, because(ErrStatus, "%s has been replaced by %s", key, f.latest().Key)
+	case f.last(func(s *sheet) bool { return s.Withdrawn }) != nil:
+		return nil, because(ErrStatus, "%s cannot be revised, as it has been annulled; a new sale needs a key of its own", key.Base())
 	case len(f.revisions) >= maxRevisions:
 		return nil, because(ErrStatus, "a document is limited to %d revisions", maxRevisions)
 	case alive == nil:
@@ -74,6 +77,11 @@ func (f *folder) begin(key keys.Key, run saga.Ref) (*sheet, error) {
 		return nil, because(ErrStatus, "%s cannot be revised, as it is %s", alive.Key, alive.status())
 	}
 	return f.add(key, run), nil
+}
+
+// current returns the revision that is or may come to be in force, or else the latest.
+func (r revisions) current() *sheet {
+	return cmp.Or(r.last(func(s *sheet) bool { return !s.dead() }), r.latest())
 }
 
 func (f *folder) add(key keys.Key, run saga.Ref) *sheet {

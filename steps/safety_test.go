@@ -53,7 +53,7 @@ func TestInputPastALimitIsRefusedInLittleMemory(t *testing.T) {
 	flood := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.Copy(w, endless{}) }))
 	defer flood.Close()
 	s := newShop(t, memory.New())
-	s.use(aster.New(aster.Config{BaseURL: flood.URL, APIKey: "key-1"}))
+	s.use(aster.New(aster.Config{BaseURL: flood.URL, APIKey: "key-1", CreditNoteRoute: "/notes"}))
 	s.provider.Retry.Attempts = 1
 	submit := steps.Submit(s.provider).Saga("submit")
 	nested := saga.Define("nested", func(json.RawMessage) keys.Key { return keys.Order("1") },

@@ -50,28 +50,20 @@ func (s Step[In, Out]) Call(r *saga.Run, in In) (out Out, err error) {
 // stored, so its key stays free. A verdict against the document ends the run
 // as rejected.
 func (s Step[In, Out]) Saga(name string) *saga.Saga[In, Out] {
-	wrong := s.defined()
-	key := s.key
-	if wrong != nil {
-		key = func(In) keys.Key { return keys.Custom("any key") } // Check refuses every input
-	}
-	alone := saga.Define(name, key, func(r *saga.Run, in In) (out Out, err error) {
-		if wrong != nil {
-			return out, saga.Park(codeBadStep, wrong)
-		}
+	alone := saga.Define(name, s.key, func(r *saga.Run, in In) (out Out, err error) {
 		out, err = s.run(r, in)
 		if rejection, ok := errors.AsType[*saga.Error](err); ok && errors.Is(err, ErrVerdict) {
 			rejection.Ends = true
 		}
 		return out, err
 	})
-	alone.AnyInput = s.anyInput
+	alone.AnyInput, alone.Err = s.anyInput, s.defined()
 	if s.check == nil {
 		s.check = s.storable
 	}
 	alone.Check = func(in In) error {
-		if wrong != nil || s.check == nil {
-			return wrong
+		if s.check == nil {
+			return nil
 		}
 		if err := recovering(func() error { return s.check(in) }); err != nil {
 			return fmt.Errorf("%w: %w", ErrInvalid, err)

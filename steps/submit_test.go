@@ -384,11 +384,14 @@ func TestAWrongDefinitionNamesItsFault(t *testing.T) {
 	} {
 		template := s.orders()
 		spoil(&template)
-		wrong := steps.Issue(order.key, template).Saga(fault)
-		_, err := wrong.Run(s.ctx, s.open(wrong).engine, order{ID: "1"})
+		wrong := steps.Issue(order.key, template).Saga("wrong")
+		_, err := saga.New(saga.Config{Store: s.store}, wrong)
+		if err == nil { // a Format is first tried with an order
+			_, err = wrong.Run(s.ctx, s.open(wrong).engine, order{ID: "1"})
+			assert.Empty(t, s.audit("invoices"))
+		}
 		assert.ErrorContains(t, err, fault)
 	}
-	assert.Empty(t, s.audit("invoices"))
 }
 
 func TestAProviderMayAssignTheNumber(t *testing.T) {
