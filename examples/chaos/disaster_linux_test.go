@@ -92,7 +92,7 @@ type postgres struct {
 	owner               *syscall.Credential
 	log                 *os.File
 	process             *os.Process
-	ended               chan error
+	ended               chan struct{}
 }
 
 func newPostgres(t *testing.T) *postgres {
@@ -142,12 +142,15 @@ func (p *postgres) start(ctx context.Context) error {
 	defer stop()
 	for sleep(ctx, 100*time.Millisecond) {
 		if p.process == nil || len(p.ended) > 0 {
-			cmd, ended := p.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", p.port, "-k", ""), make(chan error, 1)
+			cmd, ended := p.command("postgres", "-D", "data", "-h", "127.0.0.1", "-p", p.port, "-k", ""), make(chan struct{}, 1)
 			if err := cmd.Start(); err != nil {
 				return err
 			}
 			p.process, p.ended = cmd.Process, ended
-			go func() { ended <- cmd.Wait() }()
+			go func() {
+				_ = cmd.Wait() // the log says why
+				ended <- struct{}{}
+			}()
 		}
 		if store, err := database.Open(ctx, p.url); err == nil {
 			return store.Close()

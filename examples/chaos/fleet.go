@@ -95,8 +95,12 @@ func (f *fleet) perform(ctx context.Context, op Operation) (err error) {
 		if p == nil {
 			continue
 		}
-		if err = p.client.Call("Worker.Perform", op, nil); err == nil {
-			return nil
+		select {
+		case call := <-p.client.Go("Worker.Perform", op, nil, make(chan *rpc.Call, 1)).Done:
+			if err = call.Error; err == nil {
+				return nil
+			}
+		case <-ctx.Done():
 		}
 		if f.counts.add(requestsRepeated); errors.As(err, new(rpc.ServerError)) {
 			f.counts.add(startsFailed)

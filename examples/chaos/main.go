@@ -4,6 +4,8 @@
 //
 //	go run ./examples/chaos -db /tmp/chaos.db -duration 20s -seed 1
 //
+// One interrupt ends the faults early and goes on to the check.
+//
 // It exits with 1 on a violation, and with 2 if it could not finish. It works in
 // tables of its own, which it drops unless there was a violation.
 package main
@@ -29,7 +31,7 @@ func main() {
 	flag.DurationVar(&t.duration, "duration", 20*time.Second, "keep the faults up for at least this long")
 	flag.Int64Var(&t.operations, "operations", 0, "and until this many operations have been acknowledged")
 	flag.Int64Var(&t.kills, "kills", 0, "and until this many workers have been killed")
-	flag.Uint64Var(&t.seed, "seed", 1, "fixes the operations and the lost messages, but not the timing")
+	flag.Uint64Var(&t.seed, "seed", 1, "fixes the operations, but not the timing of the faults")
 	flag.IntVar(&t.workers, "workers", 3, "the number of worker processes")
 	flag.Parse()
 	if t.db == "" || t.workers < 1 || flag.NArg() > 0 {

@@ -95,6 +95,7 @@ func (w *Worker) Ready(struct{}, *struct{}) error {
 
 // Perform acknowledges an operation by returning nil.
 func (w *Worker) Perform(op Operation, _ *struct{}) error {
+	<-w.ready
 	ctx := context.Background()
 	if op.Kind != cancel {
 		return w.app.starts[op.saga()](ctx, w.engine, op)
