@@ -102,7 +102,7 @@ func (a *activation) lookUp(call *Call) {
 	ctx, land := a.takeOff(call, true)
 	defer land()
 	ctx, span := x.engine.watch.attempting(ctx, a, s.finds+1, true)
-	x.later(&change{events: []event{{Type: eventFind, At: now, Step: s.id, Span: spanText(span.SpanContext())}}})
+	x.later(&change{events: []*event{{Type: eventFind, At: now, Step: s.id, Span: spanText(span.SpanContext())}}})
 
 	var result []byte
 	began := time.Now()
@@ -121,7 +121,7 @@ func (a *activation) lookUp(call *Call) {
 		if now < s.deadline {
 			ev.Due = s.deadline // the last attempt could still land, so ask again then
 		}
-		x.later(&change{events: []event{ev}})
+		x.later(&change{events: []*event{&ev}})
 		span.endAbsent()
 	default:
 		cause := classify(err)

@@ -87,7 +87,7 @@ func (x *execution) checkCancel() error {
 			j.revive(&ev)
 		}
 		j.apply(&ev)
-		x.deferred = append(x.deferred, &change{events: []event{ev}})
+		x.deferred = append(x.deferred, &change{events: []*event{&ev}})
 		for f := range x.flights {
 			if f.forward {
 				f.interrupt()

@@ -27,6 +27,9 @@ var childStates = Table[State]{Name: "folio.children"}
 func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
 	var out Out
 	st, err := s.prepare(r.x.scope, r.x.engine, in)
+	if err == nil {
+		st.input, err = st.encode()
+	}
 	code := codeBadStep
 	if err == nil && len(r.x.journal.start.Ancestors) >= maxNesting {
 		code, err = codeLimit, fmt.Errorf("children are limited to %d levels", maxNesting)

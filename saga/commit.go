@@ -13,7 +13,7 @@ import (
 // change is something that an execution wants stored, whole or not at all.
 type change struct {
 	update func(*Tx) error // if it fails, the events are not written
-	events []event
+	events []*event
 	status *Status // lets go of the run
 	force  bool    // commit even if there is nothing to write
 	err    error
@@ -30,8 +30,8 @@ func (x *execution) later(c *change) {
 	if !x.dropped {
 		x.deferred = append(x.deferred, c)
 	}
-	for i := range c.events {
-		x.journal.apply(&c.events[i])
+	for _, ev := range c.events {
+		x.journal.apply(ev)
 	}
 }
 
@@ -42,8 +42,8 @@ func (x *execution) commit(c *change) error {
 	if c.err == nil && len(c.events) > 0 {
 		x.mu.Lock()
 		defer x.mu.Unlock()
-		for i := range c.events {
-			x.journal.apply(&c.events[i])
+		for _, ev := range c.events {
+			x.journal.apply(ev)
 		}
 	}
 	return c.err
@@ -90,7 +90,7 @@ func (x *execution) store(changes []*change) error {
 
 	for try := 0; ; try++ {
 		stage := newStage(x.engine, x.ref.Tenant, &x.records, x)
-		events := []event{{Type: eventCommit, Epoch: x.epoch, Worker: x.engine.id}}
+		events := append(make([]*event, 0, 8), &event{Type: eventCommit, Epoch: x.epoch, Worker: x.engine.id})
 		for i, c := range deferred {
 			if err := stage.run(c.update); err != nil {
 				return x.failDeferred(i, err)
@@ -155,7 +155,7 @@ func (x *execution) failDeferred(i int, err error) error {
 }
 
 // send commits one write behind the run's fence.
-func (x *execution) send(w Write, events []event) (applied Applied, err error) {
+func (x *execution) send(w Write, events []*event) (applied Applied, err error) {
 	e, run := x.engine, w.Run
 	if len(events) > 0 {
 		mark := x.journal.stream.Mark()

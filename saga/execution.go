@@ -90,7 +90,7 @@ func (x *execution) begin(st *start, anchor trace.SpanContext) {
 	defer x.end(nil) // if a step ends its goroutine
 	x.records.guess = true
 	x.observe(anchor, "start")
-	x.later(&change{events: []event{st.event(x.engine.now(), anchor)}})
+	x.later(&change{events: []*event{new(st.event(x.engine.now(), anchor))}})
 	x.startHeartbeat()
 	x.listening.Store(true)
 	if !st.attended && x.commit(&change{force: true}) != nil {
@@ -146,7 +146,7 @@ func (x *execution) resume(row StoredRun) {
 	}
 	x.observe(anchor, reason)
 	crashes := x.epoch - 1 - j.progress
-	x.later(&change{events: []event{{Type: eventResume, At: e.now(), Why: reason, Span: spanText(x.span.SpanContext())}}})
+	x.later(&change{events: []*event{{Type: eventResume, At: e.now(), Why: reason, Span: spanText(x.span.SpanContext())}}})
 	x.listening.Store(true)
 	if x.checkCancel() != nil {
 		return
@@ -262,7 +262,7 @@ func (x *execution) haltCause() error {
 
 // stop records that the run goes forward no more.
 func (x *execution) stop(cause *Error) {
-	x.later(&change{events: []event{{Type: eventUnwind, At: x.engine.now(), Err: cause, Step: x.ownStep(cause)}}})
+	x.later(&change{events: []*event{{Type: eventUnwind, At: x.engine.now(), Err: cause, Step: x.ownStep(cause)}}})
 }
 
 func (x *execution) stopCause() *Error {

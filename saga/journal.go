@@ -151,17 +151,30 @@ func (s *step) inDoubt() bool {
 func (s *step) holdsKey() bool { return s.fingerprint != nil && s.sent != 0 }
 
 // encode returns events as entries for the store.
-func (j *journal) encode(events []event) ([][]byte, error) {
-	data := make([]byte, 0, 128*len(events))
-	for i := range events {
-		header, err := json.Marshal(&events[i], eventOptions)
-		if err != nil {
+func (j *journal) encode(events []*event) ([][]byte, error) {
+	room := scratches.Get().(*scratch)
+	data := room.data[:0]
+	for _, ev := range events {
+		room.header.Reset()
+		if err := json.MarshalWrite(&room.header, ev, eventOptions); err != nil {
 			return nil, fmt.Errorf("saga: encoding the journal: %w", err)
 		}
-		data = j.stream.Append(data, header, events[i].payload)
+		data = j.stream.Append(data, room.header.Bytes(), ev.payload)
+	}
+	if len(data) < maxEntry/16 {
+		room.data, data = data, bytes.Clone(data)
+		scratches.Put(room)
 	}
 	return slices.Collect(slices.Chunk(data, maxEntry)), nil
 }
+
+// scratch is where a write is encoded, before its size is known.
+type scratch struct {
+	header bytes.Buffer
+	data   []byte
+}
+
+var scratches = sync.Pool{New: func() any { return new(scratch) }}
 
 // load applies stored entries, and shows each event to observe if that is set.
 func (j *journal) load(entries [][]byte, runKey string, observe func(*event)) error {

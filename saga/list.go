@@ -134,7 +134,10 @@ func (f Filter) query(ctx context.Context) (RunQuery, error) {
 }
 
 func (e *Engine) describe(ctx context.Context, rows ...StoredRun) ([]Info, error) {
-	registered, err := e.registered(ctx)
+	registered, err := func(string) bool { return true }, e.clock.sync(ctx, e.config.Store)
+	if err == nil && slices.ContainsFunc(rows, func(r StoredRun) bool { return !r.State.Finished() }) {
+		registered, err = e.registered(ctx)
+	}
 	infos := make([]Info, len(rows))
 	for i := 0; err == nil && i < len(rows); i++ {
 		infos[i], err = infoOf(&rows[i])

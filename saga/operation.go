@@ -180,7 +180,9 @@ func (a *activation) advance() error {
 		return nil
 	}
 	if a.leave == nil && (!a.repeatable() || a.limit != Limit{}) {
-		return a.enterGate() // and then think again, as that takes time
+		if err := a.enterGate(); err != nil || x.engine.now() > now.add(time.Millisecond) {
+			return err // having waited, it must think again
+		}
 	}
 	if find {
 		a.lookUp(call)

@@ -150,7 +150,7 @@ func (e *Engine) act(ctx context.Context, row *StoredRun, decide func(*journal) 
 		return err
 	}
 	ev.At = e.now()
-	entries, err := j.encode([]event{{Type: eventCommit, Epoch: row.Epoch, Worker: e.id}, ev})
+	entries, err := j.encode([]*event{{Type: eventCommit, Epoch: row.Epoch, Worker: e.id}, &ev})
 	if err != nil {
 		return err
 	}

@@ -7,16 +7,16 @@ import (
 )
 
 // declare puts the step's declaration before its first event.
-func (a *activation) declare(ev event) []event {
+func (a *activation) declare(ev event) []*event {
 	s := a.step
 	if s.recorded {
-		return []event{ev}
+		return []*event{&ev}
 	}
 	first := event{Type: eventStep, At: ev.At, Step: s.id, Name: s.name, Branch: s.branch, Undo: s.undo, Shared: s.fingerprint, payload: s.input}
 	if s.key != a.x.ref.Key {
 		first.Key = s.key
 	}
-	return []event{first, ev}
+	return []*event{&first, &ev}
 }
 
 func (a *activation) track(tx *Tx, call *Call, result []byte, cause *Error) error {

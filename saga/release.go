@@ -113,7 +113,7 @@ var errEnded = errors.New("saga: this execution of the run has ended")
 // release commits an ending, and reports whether the application should hear of it.
 func (x *execution) release(end *ending) (row StoredRun, news bool) {
 	e, now := x.engine, x.engine.now()
-	c := &change{events: []event{{Type: eventRelease, At: now, State: end.state, Due: end.due, Err: end.err, Step: x.ownStep(end.err)}}}
+	c := &change{events: []*event{{Type: eventRelease, At: now, State: end.state, Due: end.due, Err: end.err, Step: x.ownStep(end.err)}}}
 
 	x.mu.Lock()
 	j := &x.journal

@@ -128,7 +128,7 @@ func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []S
 	return &Handle[Out]{engine: e, ref: st.Ref, start: st, found: row}, nil
 }
 
-// prepare checks and encodes an input. It touches no store.
+// prepare checks an input. It touches no store.
 func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, error) {
 	if _, err := s.definition(); err != nil {
 		return nil, err
@@ -147,9 +147,7 @@ func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, 
 	if s.Check != nil {
 		err = s.Check(in)
 	}
-	if err == nil {
-		st.input, err = codec.Encode(in)
-	}
+	st.encode = func() ([]byte, error) { return codec.Encode(in) }
 	if err == nil {
 		st.Fingerprint, err = codec.Fingerprint(in)
 	}

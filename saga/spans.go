@@ -75,6 +75,9 @@ func (o *observer) warn(ref Ref, msg string, args ...any) {
 	o.log.Warn(msg, append(args, "saga", ref.Saga, "key", o.redact(ref.Key), "tenant", ref.Tenant)...)
 }
 
+// traced is false where no SDK is installed, and the run's span does nothing.
+func (x *execution) traced() bool { return x.span.IsRecording() || x.span.SpanContext().IsValid() }
+
 // ended closes a stretch. The row is empty if the run was lost, not released.
 func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
 	halted := x.haltCause()
@@ -124,7 +127,7 @@ func (o *observer) stepAttributes(a *activation, more ...attribute.KeyValue) tra
 
 func (o *observer) replayedStep(a *activation) {
 	o.meters.replayed(a.x.scope, a.x.ref.Saga, a.name)
-	if o.replays {
+	if o.replays && a.x.traced() {
 		_, span := o.tracer.Start(a.x.scope, telemetry.SpanReplay+" "+a.name, linkTo(spanContext(a.step.span)),
 			o.stepAttributes(a, telemetry.Replayed.Bool(true), telemetry.Outcome.String(outcomeOf(a.step.err))))
 		span.End()
@@ -152,8 +155,11 @@ func (o *observer) attempting(ctx context.Context, a *activation, number int, fi
 	} else if a.undo {
 		name, operation = telemetry.SpanUndo, "undo"
 	}
-	options = append(options, o.stepAttributes(a, telemetry.Attempt.Int(number), telemetry.Replayed.Bool(false)))
-	ctx, span := o.tracer.Start(ctx, name+" "+a.name, options...)
+	span := a.x.span
+	if a.x.traced() {
+		options = append(options, o.stepAttributes(a, telemetry.Attempt.Int(number), telemetry.Replayed.Bool(false)))
+		ctx, span = o.tracer.Start(ctx, name+" "+a.name, options...)
+	}
 	return ctx, &attemptSpan{Span: span, ctx: ctx, a: a, operation: operation, number: number, began: time.Now()}
 }
 

@@ -44,6 +44,7 @@ type start struct {
 	NewRun
 	def      *definition
 	key      keys.Key
+	encode   func() ([]byte, error) // left until needed, which a replay never is
 	input    []byte
 	anyInput bool
 
@@ -113,6 +114,12 @@ func (e *Engine) start(ctx context.Context, st *start) (StoredRun, error) {
 }
 
 func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
+	if st.input == nil {
+		var err error
+		if st.input, err = st.encode(); err != nil {
+			return StoredRun{}, fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
+		}
+	}
 	store := e.config.Store
 	if st.tx != nil {
 		store = st.tx
@@ -133,25 +140,26 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 	}
 
 	x, fresh := e.launch(ctx, st)
+	ready := x.created
+	if fresh && st.attended {
+		ready = x.done // the caller has nothing to do before the first stretch ends
+	}
+	var err error
 	select {
-	case <-x.created:
+	case <-ready:
 	case <-ctx.Done():
-		return StoredRun{}, ctx.Err()
+		err = ctx.Err()
 	case <-e.alive.Done():
-		return StoredRun{}, ErrStopped
+		err = ErrStopped
 	}
-	if !fresh || errors.Is(x.createErr, errSuperseded) {
+	switch {
+	case !ended(x.created):
+		return StoredRun{}, err
+	case !fresh || errors.Is(x.createErr, errSuperseded):
 		return StoredRun{}, ErrStale
-	}
-	if st.attended && x.createErr == nil {
-		// The caller has nothing to do before the first stretch ends.
-		select {
-		case <-x.done:
-			st.ranHere = true
-			return x.ended, nil
-		case <-ctx.Done():
-		case <-e.alive.Done():
-		}
+	case x.createErr == nil && ended(x.done):
+		st.ranHere = true
+		return x.ended, nil
 	}
 	return StoredRun{}, x.createErr
 }
@@ -183,9 +191,9 @@ func (e *Engine) enqueue(ctx context.Context, st *start) (StoredRun, error) {
 	now := e.now()
 	due := max(now, st.notBefore)
 	var j journal
-	entries, err := j.encode([]event{
+	entries, err := j.encode([]*event{
 		{Type: eventCommit, At: now, Worker: e.id},
-		st.event(now, e.watch.started(ctx, st.Ref)),
+		new(st.event(now, e.watch.started(ctx, st.Ref))),
 		{Type: eventRelease, At: now, State: Waiting, Due: due},
 	})
 	if err != nil {

@@ -70,7 +70,7 @@ func (x *execution) undo(s *step, key keys.Key) {
 	}
 	if err == nil && x.interruption() == nil && x.haltCause() == nil {
 		x.later(&change{
-			events: []event{{Type: eventUndone, At: x.engine.now(), Step: s.id}},
+			events: []*event{{Type: eventUndone, At: x.engine.now(), Step: s.id}},
 			update: func(tx *Tx) error { return x.share(tx, s, claim{State: claimUndone}) },
 		})
 	} else if err != nil && r.held == nil {

@@ -3,6 +3,7 @@ package saga
 import (
 	"context"
 	"fmt"
+	"math/bits"
 	"sync/atomic"
 	"time"
 
@@ -72,7 +73,11 @@ type waiters struct {
 // that is due, so a program that only waits makes progress without Work.
 func (e *Engine) await(ctx context.Context, ref Ref) (StoredRun, error) {
 	var waiting StoredRun
-	for delay := 2 * time.Millisecond; ; delay = min(delay+delay/2, e.config.Poll) {
+	for began := time.Now(); ; {
+		// The lag stays a small part of the wait. All who wait about as long
+		// look at the same instant, and so share one query.
+		period := min(time.Duration(1)<<bits.Len64(uint64(max(time.Since(began)/32, time.Millisecond))), e.config.Poll)
+		delay := period - time.Duration(time.Now().UnixNano())%period
 		row, err := e.awaitOnce(ctx, ref, delay)
 		if row.State == Waiting {
 			waiting = row
@@ -115,7 +120,11 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (S
 		case e.clock.sync(ctx, e.config.Store) != nil:
 		case row.Due.After(e.clock.now()):
 			waiting, delay = row, min(delay, row.Due.Sub(e.clock.now()))
-		case !row.Due.IsZero() && e.trySlot():
+		case row.Due.IsZero() || e.sagas[ref.Saga] == nil:
+		case e.working.Load() > 0:
+			e.alarm.set(0) // Work claims it together with all else that is due
+			delay = max(delay, 20*time.Millisecond)
+		case e.trySlot():
 			if x = e.claimOne(ctx, &row, true); x != nil {
 				return StoredRun{}, nil
 			}

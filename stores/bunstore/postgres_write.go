@@ -2,6 +2,7 @@ package bunstore
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
 	"slices"
 	"strconv"
@@ -34,6 +35,8 @@ EXCEPTION WHEN unique_violation OR no_data_found THEN
 END
 $$`
 
+const fewRows = 3
+
 func postgresFunction() string {
 	var arguments, body strings.Builder
 	for i, st := range statements {
@@ -43,10 +46,15 @@ func postgresFunction() string {
 		st = st.spell("clock", func(position int) string { return values[position] })
 
 		fmt.Fprintf(&arguments, ", %s bigint[]", array)
-		fmt.Fprintf(&body, "\tIF %s IS NOT NULL THEN\n", array)
+		// A join costs more to set up than a few rows cost to write one by one.
+		fmt.Fprintf(&body, "\tIF %s IS NULL THEN\n\tELSIF cardinality(%[1]s) <= %d THEN\n", array, fewRows*width)
+		fmt.Fprintf(&body, "\t\tFOR i IN 0 .. cardinality(%s) - 1 BY %d LOOP\n", array, width)
 		if st.isInsert() {
+			fmt.Fprintf(&body, "\t\t\tINSERT INTO %s (%s) VALUES (%s);\n\t\tEND LOOP;\n\tELSE\n", st.table, st.columns, st.values)
 			fmt.Fprintf(&body, "\t\tINSERT INTO %s (%s)\n\t\tSELECT %s\n\t\tFROM %s;\n", st.table, st.columns, st.values, rows)
 		} else {
+			fmt.Fprintf(&body, "\t\t\tUPDATE %s SET %s\n\t\t\tWHERE %s;\n", st.table, st.set, st.guard)
+			body.WriteString("\t\t\tIF NOT FOUND THEN RAISE no_data_found; END IF;\n\t\tEND LOOP;\n\tELSE\n")
 			fmt.Fprintf(&body, "\t\tUPDATE %s SET %s\n\t\tFROM %s\n\t\tWHERE %s = ANY (ARRAY(SELECT %s FROM %[3]s))\n\t\tAND %[6]s;\n",
 				st.table, st.set, rows, st.key, values[0], st.guard)
 			fmt.Fprintf(&body, "\t\tGET DIAGNOSTICS written = ROW_COUNT;\n\t\tIF written * %d <> cardinality(%s) THEN RAISE no_data_found; END IF;\n", width, array)
@@ -76,17 +84,22 @@ func postgresValues(array string, params []string) (values []string, width int) 
 	return values, width
 }
 
+// postgresCall yields a row if the changes were made. Base64 is the cheapest
+// form of bytes that every driver sends without a prepared statement.
 var postgresCall = sync.OnceValue(func() string {
-	call := "SELECT folio_write($1"
+	call := "SELECT WHERE folio_write(decode($1, 'base64')"
 	for i := range statements {
 		call += ", $" + strconv.Itoa(i+2)
 	}
 	return call + ")"
 })
 
+var buffers = sync.Pool{New: func() any { return new([2][]byte) }}
+
 func (postgres) write(ctx context.Context, s *Store, c *changes) error {
 	args := make([]any, 1+len(c))
-	payload, array := make([]byte, 0, 4096), []byte(nil)
+	spare := buffers.Get().(*[2][]byte)
+	payload, array := spare[0][:0], spare[1]
 	number := func(n int64) { array = append(strconv.AppendInt(array, n, 10), ',') }
 	for i, rows := range c {
 		if len(rows) == 0 {
@@ -112,15 +125,12 @@ func (postgres) write(ctx context.Context, s *Store, c *changes) error {
 		array[len(array)-1] = '}'
 		args[1+i] = string(array)
 	}
-	args[0] = payload
-
-	// Scan reads to the end of the reply, which is where a commit can fail.
-	var done bool
-	if err := s.conn().QueryRowContext(ctx, s.named(postgresCall()), args...).Scan(&done); err != nil {
-		return err
+	array = base64.StdEncoding.AppendEncode(array[:0], payload)
+	args[0] = string(array)
+	if len(payload) < 1<<20 {
+		*spare = [2][]byte{payload, array}
+		buffers.Put(spare)
 	}
-	if !done {
-		return errMissed
-	}
-	return nil
+	result, err := s.conn().ExecContext(ctx, s.named(postgresCall()), args...)
+	return affected(result, err, 1)
 }

@@ -39,7 +39,7 @@ func TestTheSchemaChangesOnlyWithItsVersion(t *testing.T) {
 		require.True(t, strings.HasSuffix(script, "VALUES (1);\n"))
 		fmt.Fprint(sum, script)
 	}
-	require.Equal(t, "c40415375007405d", fmt.Sprintf("%.8x", sum.Sum(nil)))
+	require.Equal(t, "c8729782d5a2b0fd", fmt.Sprintf("%.8x", sum.Sum(nil)))
 }
 
 func TestPrefixesKeepStoresApart(t *testing.T) {

@@ -139,6 +139,11 @@ func (d *sqlite) rows(ctx context.Context, s *Store, statement string, args []an
 	if err != nil {
 		return nil, err
 	}
+	// Only the wait for a connection can be long, and a context that can end
+	// costs each read two goroutines.
+	if stats := s.db.Stats(); stats.Idle > 0 && ctx.Err() == nil {
+		ctx = context.WithoutCancel(ctx)
+	}
 	return stmt.QueryContext(ctx, args...)
 }
 

@@ -4,6 +4,7 @@ package batch
 
 import (
 	"context"
+	"runtime"
 	"sync"
 )
 
@@ -17,9 +18,10 @@ type Batcher[T any] struct {
 	// Lanes is how many batches may be served at once.
 	Lanes int
 
-	mu    sync.Mutex
-	queue []*group[T]
-	busy  int
+	mu      sync.Mutex
+	queue   []*group[T]
+	busy    int
+	crowded bool // the last batch had several items
 }
 
 type group[T any] struct {
@@ -31,13 +33,17 @@ type group[T any] struct {
 // which the item may still be served and must not be read.
 func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	b.mu.Lock()
-	if b.busy < b.Lanes {
+	if b.busy == 0 && !b.crowded {
 		// A lone caller serves itself, and pays for no goroutine switch.
 		b.busy++
 		b.mu.Unlock()
 		defer func() {
-			if g := b.next(); g != nil {
-				go b.drain(g)
+			b.mu.Lock()
+			defer b.mu.Unlock()
+			if len(b.queue) == 0 {
+				b.busy--
+			} else {
+				go b.drain()
 			}
 		}()
 		b.Serve(ctx, []T{item})
@@ -48,6 +54,11 @@ func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 	}
 	g := b.queue[len(b.queue)-1]
 	g.items = append(g.items, item)
+	if b.busy < b.Lanes {
+		b.busy++
+		go b.drain()
+	}
+	b.crowded = b.crowded || len(g.items) > 1
 	b.mu.Unlock()
 
 	select {
@@ -68,12 +79,18 @@ func (b *Batcher[T]) next() *group[T] {
 	}
 	g := b.queue[0]
 	b.queue[0] = nil
-	b.queue = b.queue[1:]
+	b.queue, b.crowded = b.queue[1:], len(g.items) > 1
 	return g
 }
 
-func (b *Batcher[T]) drain(g *group[T]) {
-	for ; g != nil; g = b.next() {
+func (b *Batcher[T]) drain() {
+	for {
+		// Callers come in bursts. Those that are ready to run join this batch.
+		runtime.Gosched()
+		g := b.next()
+		if g == nil {
+			return
+		}
 		b.Serve(context.Background(), g.items)
 		close(g.done)
 	}

@@ -3,6 +3,7 @@
 package codec
 
 import (
+	"bytes"
 	"crypto/sha256"
 	stdjson "encoding/json"
 	"errors"
@@ -60,20 +61,29 @@ func options[T any]() json.Options {
 func Check[T any]() error { return shapeOf(reflect.TypeFor[T]()).err }
 
 // Encode returns the JSON of v.
-func Encode[T any](v T) ([]byte, error) {
+func Encode[T any](v T) ([]byte, error) { return marshal(&v, false) }
+
+func marshal[T any](v *T, omitZero bool) ([]byte, error) {
 	if err := Check[T](); err != nil {
 		return nil, err
 	}
 	// Measuring first refuses a huge value before a copy of it is made.
 	room := MaxSize
-	if err := measure(reflect.ValueOf(&v).Elem(), &room, 0); err != nil {
+	if err := measure(reflect.ValueOf(v).Elem(), &room, 0); err != nil {
 		return nil, err
 	}
-	data, err := json.Marshal(&v, options[T]())
-	if len(data) > MaxSize {
+	// A buffer of about the right size spares a large document the copies of
+	// growing one. Bytes take a third more as base64.
+	size := MaxSize - room
+	data := bytes.NewBuffer(make([]byte, 0, size+size/2+64))
+	omit := json.OmitZeroStructFields(omitZero && !masks(reflect.ValueOf(v).Elem()))
+	if err := json.MarshalWrite(data, v, options[T](), omit); err != nil {
+		return nil, err
+	}
+	if data.Len() > MaxSize {
 		return nil, errSize
 	}
-	return data, err
+	return data.Bytes(), nil
 }
 
 // Decode reads what Encode wrote.
@@ -90,11 +100,11 @@ func DecodeStrict[T any](data []byte) (T, error) {
 	return v, err
 }
 
-// Fingerprint digests the meaning of a value that Encode accepts. The order of
+// Fingerprint digests the meaning of a value, or fails as Encode would. The order of
 // fields and map keys does not count, and neither do fields left at zero, so
 // that a deploy which adds a field causes no conflict.
 func Fingerprint[T any](v T) ([]byte, error) {
-	data, err := json.Marshal(&v, options[T](), json.OmitZeroStructFields(!masks(reflect.ValueOf(&v).Elem())))
+	data, err := marshal(&v, true)
 	if err != nil {
 		return nil, err
 	}
