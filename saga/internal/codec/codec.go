@@ -3,7 +3,6 @@
 package codec
 
 import (
-	"bytes"
 	"crypto/sha256"
 	stdjson "encoding/json"
 	"errors"
@@ -72,18 +71,12 @@ func marshal[T any](v *T, omitZero bool) ([]byte, error) {
 	if err := measure(reflect.ValueOf(v).Elem(), &room, 0); err != nil {
 		return nil, err
 	}
-	// A buffer of about the right size spares a large document the copies of
-	// growing one. Bytes take a third more as base64.
-	size := MaxSize - room
-	data := bytes.NewBuffer(make([]byte, 0, size+size/2+64))
 	omit := json.OmitZeroStructFields(omitZero && !masks(reflect.ValueOf(v).Elem()))
-	if err := json.MarshalWrite(data, v, options[T](), omit); err != nil {
-		return nil, err
-	}
-	if data.Len() > MaxSize {
+	data, err := json.Marshal(v, options[T](), omit)
+	if len(data) > MaxSize {
 		return nil, errSize
 	}
-	return data.Bytes(), nil
+	return data, err
 }
 
 // Decode reads what Encode wrote.
