@@ -106,6 +106,8 @@ func (p *plan) write(ctx context.Context, tx *Store) error {
 	for _, id := range slices.SortedFunc(maps.Keys(p.runs), func(a, b saga.RunID) int { return bytes.Compare(a[:], b[:]) }) {
 		c.addRun(p.runs[id], p.state.Runs[id])
 	}
+	// Processes that start the same keys collide on the name, not on the ID.
+	slices.SortFunc(c[addRun], func(a, b []any) int { return bytes.Compare(a[1].([]byte), b[1].([]byte)) })
 	for _, key := range slices.Sorted(maps.Keys(p.values)) {
 		if was, version := p.versions[key], p.state.Versions[key]; was == 0 {
 			c.add(addRecord, []byte(key), version, p.values[key])
