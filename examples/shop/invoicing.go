@@ -39,10 +39,10 @@ func newInvoicing(provider steps.Provider) invoicing {
 	invoice := steps.Issue(func(o Order) keys.Key { return keys.Order(o.ID) }, steps.Template[Order]{
 		Provider: provider, Series: invoices,
 		Check: func(o Order) error {
-			if o.Customer == "" || !o.Total.IsPositive() {
-				return errors.New("an order needs a customer and a total above zero")
+			if o.Customer == "" {
+				return errors.New("an order needs a customer")
 			}
-			return nil
+			return checkMoney(o.Total)
 		},
 		Render: func(_ *saga.Run, o Order, doc *steps.Document) error {
 			doc.Total = o.Total
@@ -51,10 +51,21 @@ func newInvoicing(provider steps.Provider) invoicing {
 	})
 	credit := steps.CreditNote(func(r Return) steps.Credit {
 		return steps.Credit{Key: keys.Return(r.Order, r.Number), Invoice: steps.Reference{Key: keys.Order(r.Order)}, Amount: r.Amount}
-	}, steps.Template[Return]{Provider: provider, Series: notes, Render: renderNote[Return]})
+	}, steps.Template[Return]{
+		Provider: provider, Series: notes, Render: renderNote[Return],
+		Check: func(r Return) error { return checkMoney(r.Amount) },
+	})
 	annul := steps.Annul(steps.Template[steps.Annulment]{Provider: provider, Series: notes, Render: renderNote[steps.Annulment]})
 
 	return invoicing{invoice.Saga("invoice"), credit.Saga("return"), annul.Saga("annul")}
+}
+
+// checkMoney refuses what a document would have to round, or the table could not hold.
+func checkMoney(amount decimal.Decimal) error {
+	if exponent := int(amount.Exponent()); !amount.IsPositive() || exponent < -2 || amount.NumDigits()+exponent > 12 {
+		return errors.New("an amount must be above zero, with at most 12 digits and 2 decimals")
+	}
+	return nil
 }
 
 func renderNote[T any](_ *saga.Run, _ T, doc *steps.Document) error {

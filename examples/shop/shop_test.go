@@ -88,6 +88,7 @@ func TestAnOrderIsInvoicedReturnedAndAnnulledOnce(t *testing.T) {
 	}
 	assert.Regexp(t, "^409 .*other input", c.call("/orders", orderJSON("1042", "120.00")))
 	assert.Regexp(t, "^422 .*over_credit", c.settle("/orders/1042/returns", `{"number": 2, "amount": "80"}`))
+	assert.Regexp(t, "^422 .*2 decimals", c.call("/orders/1042/returns", `{"number": 3, "amount": "0.001"}`))
 	for _, reason := range []string{"a mistake", "asked again"} {
 		assert.Contains(t, c.settle("/orders/1042/annul", `{"reason": "`+reason+`"}`), `200 {"status":"annulled"`)
 	}
@@ -103,7 +104,9 @@ func TestAnOrderIsInvoicedReturnedAndAnnulledOnce(t *testing.T) {
 
 func TestABadOrderLeavesNeitherRowNorInvoice(t *testing.T) {
 	c, simulator := open(t, providertest.EConnectConfig{})
-	assert.Regexp(t, "^422 .*above zero", c.call("/orders", orderJSON("7", "0")))
+	for _, total := range []string{"0", "1.005", "1e9999", "1e-9999"} {
+		assert.Regexp(t, "^422 .*above zero", c.call("/orders", orderJSON("7", total)), total)
+	}
 	assert.Regexp(t, "^400 .*blank", c.call("/orders", orderJSON(" ", "1")))
 	assert.Regexp(t, "^400 ", c.call("/orders", "{"))
 	assert.Regexp(t, "^404 ", c.call("/orders/7", ""))
