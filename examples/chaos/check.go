@@ -138,7 +138,8 @@ func (c *checker) checkRun(op Operation, run saga.Info) {
 	case run.State == "":
 		c.fail(unfinished, "%s has no run", name)
 	case run.State == saga.Parked && run.Cause != nil:
-		if remedy, known := remedies[run.Cause.Code]; !known || remedy != nil || op.Sure {
+		// Only a checkout is ever cancelled, and only that leaves a run parked for good.
+		if remedy, known := remedies[run.Cause.Code]; !known || remedy != nil || op.Sure || op.Kind != checkout {
 			c.fail(unfinished, "%s is parked for a cause that no fault explains, or no operator could clear: %v", name, run.Cause)
 		}
 	case !run.State.Finished():

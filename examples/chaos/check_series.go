@@ -20,7 +20,9 @@ func (c *checker) checkSeries() {
 		if owner, taken := owners[n]; taken && owner != r.Key.Base() && r.Series != "" {
 			c.fail(brokenSeries, "number %d of %s was sent for %s and for %s", n.counter, n.series, owner, r.Key)
 		}
-		owners[n] = r.Key.Base()
+		if owners[n] = r.Key.Base(); r.Series != "" && !c.audited(n) {
+			c.fail(brokenSeries, "number %d of %s was sent for %s, and is outside the audit", n.counter, n.series, r.Key)
+		}
 	}
 
 	filed := map[number]document{}
@@ -32,7 +34,7 @@ func (c *checker) checkSeries() {
 		if first, taken := filed[n]; taken {
 			c.fail(brokenSeries, "number %d of %s is on %s and on %s", n.counter, n.series, first.Key, d.Key)
 		}
-		if filed[n] = d; d.Counter < 1 || d.Counter > int64(len(c.audit[d.Series])) {
+		if filed[n] = d; !c.audited(n) {
 			c.fail(brokenSeries, "number %d of %s is on %s, and outside the audit", n.counter, n.series, d.Key)
 		}
 	}
@@ -54,4 +56,8 @@ func (c *checker) checkSeries() {
 			}
 		}
 	}
+}
+
+func (c *checker) audited(n number) bool {
+	return n.counter >= 1 && n.counter <= int64(len(c.audit[n.series]))
 }

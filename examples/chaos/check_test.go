@@ -61,10 +61,14 @@ func TestTheCheckerNamesEachViolation(t *testing.T) {
 		{"a run that still waits", unfinished, leave(saga.Info{State: saga.Waiting})},
 		{"parked with no cause", unfinished, leave(saga.Info{State: saga.Parked})},
 		{"parked for a cause that no fault explains", unfinished, leave(saga.Info{State: saga.Parked, Cause: &saga.Error{Code: "drift"}})},
+		{"an invoice parked past its point of no return", unfinished, leave(saga.Info{State: saga.Parked, Cause: &saga.Error{Code: "past_no_return"}})},
 		{"rejected but issued", untruthful, leave(saga.Info{State: saga.Rejected})},
 		{"completed but never issued", untruthful, func(ev *evidence) { ev.documents = nil }},
 		{"a number on two documents", brokenSeries, func(ev *evidence) { ev.issue(other) }},
 		{"a repeat that the provider refused", brokenSeries, func(ev *evidence) { ev.requests = append(ev.requests, request{label: other}) }},
+		{"a lost request whose number the audit lacks", brokenSeries, func(ev *evidence) {
+			ev.requests = append(ev.requests, request{label: label{Key: other.Key, Kind: kindInvoice, Series: "A", Counter: 3}})
+		}},
 		{"a hole with no reason", brokenSeries, func(ev *evidence) { ev.audit["A"][1].Reason = "" }},
 		{"a hole that the audit calls sent", brokenSeries, func(ev *evidence) { ev.audit["A"][1].Status = steps.Sent }},
 		{"a number that the audit skips", brokenSeries, func(ev *evidence) { ev.audit["A"][1].Counter = 3 }},
