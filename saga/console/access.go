@@ -19,7 +19,8 @@ type Authorizer func(*http.Request) (Access, error)
 type Access struct {
 	// User is required. It is written to the journal with every action.
 	User string
-	// Tenant is the only one whose data the request reaches.
+	// Tenant is the only one whose data the request reaches. Empty is the
+	// default tenant, so refuse a user whose tenant is not known.
 	Tenant string
 	Role   Role
 }

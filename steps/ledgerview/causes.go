@@ -33,7 +33,8 @@ func causes() map[string]console.Cause {
 			"The provider answered about a document that is not this one.", compare},
 		{"foreign_document", "Another document has this identity",
 			"A look-up found a different document under this one's number, clave or key. It was not adopted.",
-			"Find what else issues in this series and stop it. Then cancel the run, settle the step as not having happened, and issue a revision."},
+			"Find what else issues in this series and stop it. Then cancel the run, settle the step as not having happened, " +
+				"seed the series past the provider's numbers, and issue a revision."},
 		{"certificate_invalid", "The signing certificate is not valid",
 			"It has expired or is not valid yet, so nothing is signed or sent with it.",
 			"Install a valid certificate; deploy, then retry."},

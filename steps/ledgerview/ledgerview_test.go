@@ -211,3 +211,22 @@ func TestTheAdviceForAnotherSalesNumberLeadsToARevision(t *testing.T) {
 	o.sell(sale{Key: order.Revision(2)})
 	assert.Regexp(t, `void FE-0001 pedido-1042 .* accepted FE-0002 pedido-1042~v2`, o.text("audit?series=FE%2F1"))
 }
+
+func TestAnotherTenantReachesNoDocumentOrSeries(t *testing.T) {
+	o := newOffice(t, memory.New())
+	o.sell(sale{Key: order})
+	for _, format := range []string{"", "&format=json"} {
+		for _, path := range []string{
+			"document?key=pedido-1042", "document?key=pedido-1042&download=body", "document?key=pedido-1042&download=answer", "audit?series=FE%2F1",
+		} {
+			o.tenant = ""
+			assert.Equal(t, http.StatusOK, o.do(path+format, "").status, path)
+			o.tenant = "other"
+			assert.Equal(t, http.StatusNotFound, o.do(path+format, "").status, path)
+		}
+		o.tenant = ""
+		assert.Contains(t, o.do("series?skip=0"+format, "").body, "FE/1")
+		o.tenant = "other"
+		assert.NotContains(t, o.do("series?skip=0"+format, "").body, "FE/1")
+	}
+}
