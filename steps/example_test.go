@@ -59,10 +59,10 @@ func Example() {
 	engine := must(saga.New(saga.Config{Store: store}, issue))
 	go engine.Work(ctx) // retries, timers, and runs that a dead process left
 
-	receipt := must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana"}))
+	receipt := must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central"}))
 	fmt.Println(receipt.Key, receipt.Number, receipt.Status) // pedido-1042 1 sent
 
-	again := must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana"}))
+	again := must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central"}))
 	fmt.Println(again.Number, len(simulator.Requests()), "requests,", len(simulator.Documents()), "invoice")
 	if err := errors.Join(engine.Stop(ctx), store.Close()); err != nil {
 		log.Fatal(err)
@@ -117,13 +117,13 @@ func ExampleIssue() {
 	_, err := issue.Run(ctx, engine, order)
 	if errors.Is(err, saga.ErrRejected) {
 		latest := must(steps.NewLedger(engine).Latest(ctx, keys.Order(order.ID)))
-		order.Customer, order.Revision = "Ana", latest.Key.Version()+1
+		order.Customer, order.Revision = "Café Central", latest.Key.Version()+1
 		_, err = issue.Run(ctx, engine, order)
 	}
 	fmt.Println(err)
 	// Output:
 	// invoice pedido-1042 [1]: ?
-	// invoice pedido-1042~v2 [2]: Ana
+	// invoice pedido-1042~v2 [2]: Café Central
 	// <nil>
 }
 
@@ -152,9 +152,9 @@ func ExampleAssignNumber() {
 	if err := steps.NewLedger(engine).Seed(ctx, series, 0, 5000); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana"})).Status)
+	fmt.Println(must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central"})).Status)
 	// Output:
-	// invoice pedido-1042 [00100001010000005001]: Ana
+	// invoice pedido-1042 [00100001010000005001]: Café Central
 	// sent
 }
 
@@ -194,12 +194,12 @@ func ExampleCreditNote() {
 	ctx, engine, stop := working(issue, credit)
 	defer stop()
 
-	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana", Total: decimal.NewFromInt(100)}))
+	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central", Total: decimal.NewFromInt(100)}))
 	must(credit.Run(ctx, engine, Return{"1042", 1, decimal.RequireFromString("60.10")}))
 	_, err := credit.Run(ctx, engine, Return{"1042", 2, decimal.NewFromInt(60)})
 	fmt.Println(errors.Is(err, steps.ErrOverCredit), err)
 	// Output:
-	// invoice pedido-1042 [1]: Ana
+	// invoice pedido-1042 [1]: Café Central
 	// credit-note devolucion-1042-1 [1]: 60.1 off invoice 1
 	// true step reserve-credit: over_credit: 39.9 is left of pedido-1042, which is less than 60
 }
@@ -219,12 +219,12 @@ func ExampleAnnul() {
 	ctx, engine, stop := working(issue, annulment)
 	defer stop()
 
-	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana", Total: decimal.NewFromInt(100)}))
+	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central", Total: decimal.NewFromInt(100)}))
 	for _, of := range []steps.Reference{{Key: keys.Order("1042")}, {Series: "invoices", Number: "1"}} {
 		fmt.Println(must(annulment.Run(ctx, engine, steps.Annulment{Of: of, Reason: "entered twice"})).Status)
 	}
 	// Output:
-	// invoice pedido-1042 [1]: Ana
+	// invoice pedido-1042 [1]: Café Central
 	// credit-note anular-invoices:1 [1]: 100 off invoice 1: entered twice
 	// annulled
 	// annulled
@@ -246,10 +246,10 @@ func ExampleSubmitWithUndo() {
 	ctx, engine, stop := working(checkout)
 	defer stop()
 
-	_, err := checkout.Run(ctx, engine, Order{ID: "1042", Customer: "Ana", Total: decimal.NewFromInt(100)})
+	_, err := checkout.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central", Total: decimal.NewFromInt(100)})
 	fmt.Println(err)
 	// Output:
-	// invoice pedido-1042 [A-7]: Ana
+	// invoice pedido-1042 [A-7]: Café Central
 	// credit-note anular-pedido-1042 [1]: 100 off invoice A-7: no_stock: sold out
 	// no_stock: sold out
 }
@@ -284,9 +284,9 @@ func ExampleReport() {
 	if err := steps.Report(ctx, engine, "printer", "id-pedido-1042", steps.Verdict{Status: steps.Accepted}); err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println(must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana"})).Status)
+	fmt.Println(must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central"})).Status)
 	// Output:
-	// invoice pedido-1042 [1]: Ana
+	// invoice pedido-1042 [1]: Café Central
 	// accepted
 }
 
@@ -296,7 +296,7 @@ func ExampleLedger_Audit() {
 	issue := steps.Issue(orderKey, template).Saga("issue-invoice")
 	ctx, engine, stop := working(issue)
 	defer stop()
-	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Ana"}))
+	must(issue.Run(ctx, engine, Order{ID: "1042", Customer: "Café Central"}))
 	_, _ = issue.Run(ctx, engine, Order{ID: "1043"})
 
 	ledger := steps.NewLedger(engine)
@@ -312,7 +312,7 @@ func ExampleLedger_Audit() {
 		fmt.Println("unfiled:", must(entry, err).Key)
 	}
 	// Output:
-	// invoice pedido-1042 [1]: Ana
+	// invoice pedido-1042 [1]: Café Central
 	// invoices 1 pedido-1042 sent ""
 	// invoices 2 pedido-1043 rejected "its body is empty"
 	// unfiled: pedido-1043

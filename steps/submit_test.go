@@ -344,7 +344,7 @@ func TestAnInputIsCheckedBeforeANumberIsTaken(t *testing.T) {
 		}
 		assert.Empty(t, s.audit("invoices"))
 
-		receipt, err := alone.Run(s.ctx, s.engine, order{ID: "1", Note: "Ana"})
+		receipt, err := alone.Run(s.ctx, s.engine, order{ID: "1", Note: "Soda"})
 		require.NoError(t, err)
 		assert.Equal(t, "1", receipt.Number)
 	})

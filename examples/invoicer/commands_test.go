@@ -45,7 +45,7 @@ func TestSimulatePrintsCommandsThatWork(t *testing.T) {
 	w := &world{T: t, dir: t.TempDir()}
 	simulator := w.start("simulate")
 	defer simulator.kill()
-	for provider, body := range map[string]string{"aster": invoice("Ana"), "econnect": "<Invoice><ID>{{number}}</ID></Invoice>"} {
+	for provider, body := range map[string]string{"aster": invoice("Soda"), "econnect": "<Invoice><ID>{{number}}</ID></Invoice>"} {
 		variables, command, _ := strings.Cut(w.await(&simulator.stdout, `(.*--provider `+provider+`.*) FILE`), "invoicer")
 		w.env = strings.Fields(variables)
 		w.run(append(strings.Fields(command), "--db", filepath.Join(w.dir, "folio.db"), w.write(provider+".txt", body))...).
@@ -97,7 +97,7 @@ func TestAuditAndConsoleMakeNoDatabase(t *testing.T) {
 func TestTheConsoleNeedsItsPassword(t *testing.T) {
 	t.Parallel()
 	w := withAster(t)
-	w.send(w.write("pedido-1042.json", invoice("Ana"))).exits(0)
+	w.send(w.write("pedido-1042.json", invoice("Soda"))).exits(0)
 	args := []string{"console", "--db", w.db, "--listen", "127.0.0.1:0"}
 	assert.Contains(t, w.run(args...).exits(2).stderr.String(), "FOLIO_CONSOLE_PASSWORD")
 
@@ -141,8 +141,8 @@ func TestSpansAreFlushedAndCredentialsAreKeptNowhere(t *testing.T) {
 	secrets := []string{apiKey, clientSecret}
 	var seen strings.Builder
 	for w, path := range map[*world]string{
-		aster:    aster.write("pedido-1.json", invoice("Ana Mora")),
-		econnect: aster.write("pedido-2.xml", "<Invoice><Name>Ana Mora</Name></Invoice>"),
+		aster:    aster.write("pedido-1.json", invoice("Soda Central")),
+		econnect: aster.write("pedido-2.xml", "<Invoice><Name>Soda Central</Name></Invoice>"),
 	} {
 		// The batch is never due, so only the flush before exit can deliver it.
 		w.env = append(w.env, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "OTEL_BSP_SCHEDULE_DELAY=3600000")
@@ -161,7 +161,7 @@ func TestSpansAreFlushedAndCredentialsAreKeptNowhere(t *testing.T) {
 	for _, want := range []string{"saga.attempt submit", "pedido-1", "pedido-2", "invoicer"} {
 		assert.Contains(t, spans.String(), want)
 	}
-	assert.NotContains(t, spans.String(), "Ana Mora")
+	assert.NotContains(t, spans.String(), "Soda Central")
 
 	files, err := filepath.Glob(aster.db + "*")
 	require.NoError(t, err)

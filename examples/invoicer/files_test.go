@@ -55,13 +55,13 @@ func TestAFileThatCannotBeSentTakesNoNumberAndLeavesItsKeyFree(t *testing.T) {
 	huge := w.write("huge.json", "")
 	require.NoError(t, os.Truncate(huge, 1<<30))
 	causes := map[string]string{
-		huge:                                                          "too large",
-		w.write("empty.json", ""):                                     "is empty",
-		w.write("blank.json", "\uFEFF\r\n"):                           "is empty",
-		w.write(" .json", invoice("Ana")):                             "name is no key",
-		w.write("wide.json", utf16(t, invoice("Ana"))):                "UTF-16",
+		huge:                                "too large",
+		w.write("empty.json", ""):           "is empty",
+		w.write("blank.json", "\uFEFF\r\n"): "is empty",
+		w.write(" .json", invoice("Soda")):  "name is no key",
+		w.write("wide.json", utf16(t, invoice("Soda"))):               "UTF-16",
 		w.write("wide-plain.json", utf16(t, "{}")):                    "UTF-16",
-		w.write("marked.json", "\uFEFF"+invoice("Ana")):               "byte-order mark",
+		w.write("marked.json", "\uFEFF"+invoice("Soda")):              "byte-order mark",
 		w.write("latin.json", invoice("Mu\xf1oz")):                    "not UTF-8",
 		w.write("spaced.json", `{"n": "{{ Number }}"}`):               "write exactly {{number}}",
 		w.write("cut.json", "{\n\"consecutive_number\": {{number}},"): "not JSON, which Aster takes: line 2",
@@ -70,15 +70,15 @@ func TestAFileThatCannotBeSentTakesNoNumberAndLeavesItsKeyFree(t *testing.T) {
 	if runtime.GOOS != "windows" {
 		causes[filepath.Join(w.dir, "missing.json")] = "no such file"
 		causes[os.DevNull] = "not a regular file"
-		causes[w.write("two\nlines.json", invoice("Ana"))] = "control character"
+		causes[w.write("two\nlines.json", invoice("Soda"))] = "control character"
 		if os.Getuid() != 0 {
-			private := w.write("private.json", invoice("Ana"))
+			private := w.write("private.json", invoice("Soda"))
 			require.NoError(t, os.Chmod(private, 0))
 			causes[private] = "permission denied"
 		}
 	}
-	w.refuses(invoice("Ana"), causes)
-	w.send(w.write("empty.json", invoice("Eva"))).exits(0).prints(line{"empty", "sent", 2, false, ""})
+	w.refuses(invoice("Soda"), causes)
+	w.send(w.write("empty.json", invoice("Bazar"))).exits(0).prints(line{"empty", "sent", 2, false, ""})
 	w.send(w.write("empty.json", "")).exits(1).prints(line{"empty", "conflict", 0, false, "already has a document"})
 }
 
@@ -91,7 +91,7 @@ func TestEConnectIsSentOnlyXMLWithinItsLimit(t *testing.T) {
 		w.write("wide.xml", utf16(t, good)):                                       "UTF-16",
 		w.write("cut.xml", good[:20]):                                             "not XML",
 		w.write("two.xml", good+good):                                             "2 root elements",
-		w.write("aster.json", invoice("Ana")):                                     "not XML",
+		w.write("aster.json", invoice("Soda")):                                    "not XML",
 		w.write("latin.xml", "<Invoice>Mu\xf1oz</Invoice>"):                       "UTF-8",
 		w.write("mislabelled.xml", `<?xml version="1.0" encoding="UTF-16"?><a/>`): "encoding that it declares",
 	})
@@ -106,20 +106,20 @@ func TestAProvidersRefusalNamesAByteOrderMark(t *testing.T) {
 func TestOfTwoFilesWithOneKeyTheFirstIsSent(t *testing.T) {
 	t.Parallel()
 	w := withAster(t)
-	lines := w.send(w.write("a/pedido-1.json", invoice("Ana")), w.write("b/pedido-1.json", invoice("Eva")), w.write("c/pedido-1.JSON", invoice("Ana"))).exits(1).lines()
+	lines := w.send(w.write("a/pedido-1.json", invoice("Soda")), w.write("b/pedido-1.json", invoice("Bazar")), w.write("c/pedido-1.JSON", invoice("Soda"))).exits(1).lines()
 	require.Len(t, lines, 3)
 	assert.Equal(t, []string{"sent", "conflict", "sent"}, []string{lines[0].State, lines[1].State, lines[2].State})
-	assert.Equal(t, []string{numbered(invoice("Ana"), 1)}, w.bodies())
+	assert.Equal(t, []string{numbered(invoice("Soda"), 1)}, w.bodies())
 }
 
 func TestACopyUnderNearlyTheSameNameIsNotInvoicedAgain(t *testing.T) {
 	t.Parallel()
 	w := withAster(t)
-	w.send(w.write("a/pedido-a\u00f1o.json", invoice("Ana")), w.write("b/pedido-an\u0303o.json", invoice("Ana"))).exits(1).
+	w.send(w.write("a/pedido-a\u00f1o.json", invoice("Soda")), w.write("b/pedido-an\u0303o.json", invoice("Soda"))).exits(1).
 		prints(line{"pedido-a\u00f1o", "sent", 1, false, ""}, line{"pedido-an\u0303o", "conflict", 0, false, "same bytes"})
 	for _, key := range []string{"PEDIDO-AÑO", "pedido-año (1)", "pedido-año - Copy", "pedido-año ", "pedido-año.json"} {
-		w.send(w.write("c/"+key+".json", invoice("Ana"))).exits(1).prints(line{key, "conflict", 0, false, "same bytes"})
+		w.send(w.write("c/"+key+".json", invoice("Soda"))).exits(1).prints(line{key, "conflict", 0, false, "same bytes"})
 	}
-	w.send(w.write("d/Pedido-año.json", invoice("Eva")), w.write("d/pedido-2.json", invoice("Ana"))).exits(0).
+	w.send(w.write("d/Pedido-año.json", invoice("Bazar")), w.write("d/pedido-2.json", invoice("Soda"))).exits(0).
 		prints(line{"Pedido-año", "sent", 2, false, ""}, line{"pedido-2", "sent", 3, false, ""})
 }

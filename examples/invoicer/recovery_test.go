@@ -102,10 +102,10 @@ func TestWhatAKilledSendLeftGoesOnlyWhereItWasMeantTo(t *testing.T) {
 	t.Parallel()
 	w := withAster(t)
 	otherURL, otherProvider := withAster(t).sharing(w), withEConnect(t).sharing(w)
-	w.killInMidSend(w.write("pedido-1.json", invoice("Ana")))
+	w.killInMidSend(w.write("pedido-1.json", invoice("Soda")))
 
 	otherProvider.send(w.write("pedido-2.xml", "<Invoice><ID>{{number}}</ID></Invoice>")).exits(0).prints(line{"pedido-2", "sent", 1, false, ""})
-	otherURL.send(w.write("pedido-3.json", invoice("Eva"))).exits(0).prints(line{"pedido-3", "sent", 2, false, ""})
+	otherURL.send(w.write("pedido-3.json", invoice("Bazar"))).exits(0).prints(line{"pedido-3", "sent", 2, false, ""})
 	assert.Len(t, otherProvider.Requests(), 1)
 	assert.Len(t, otherURL.Requests(), 1)
 	assert.Contains(t, w.run("audit", "--db", w.db).exits(0).auditLines(), auditLine{"aster", 1, "pedido-1", "unknown"})
@@ -140,7 +140,7 @@ func TestAKeyBelongsToOneProviderAndParty(t *testing.T) {
 	w.send(path).exits(0)
 
 	w.send(path, "--party", "0106:87654321").exits(1).prints(line{"pedido-1", "conflict", 0, false, "another party"})
-	other.send(path, w.write("pedido-1.json", invoice("Ana"))).exits(1).
+	other.send(path, w.write("pedido-1.json", invoice("Soda"))).exits(1).
 		prints(line{"pedido-1", "conflict", 0, false, "econnect"}, line{"pedido-1", "conflict", 0, false, "econnect"})
 	assert.Len(t, w.Requests(), 1)
 	assert.Empty(t, other.Requests())

@@ -61,7 +61,7 @@ func TestReviseCorrectsOnlyARejectedKey(t *testing.T) {
 	path := w.write("pedido-1.json", invoice("wrong"))
 	w.send(path).exits(1).prints(line{"pedido-1", "rejected", 1, false, "tax id is not registered"})
 	w.send(path, "--revise").exits(1).prints(line{"pedido-1", "rejected", 1, true, "tax id is not registered"})
-	w.send(w.write("pedido-2.json", invoice("Ana"))).exits(0).prints(line{"pedido-2", "sent", 2, false, ""})
+	w.send(w.write("pedido-2.json", invoice("Soda"))).exits(0).prints(line{"pedido-2", "sent", 2, false, ""})
 
 	w.write("pedido-1.json", invoice("still wrong"))
 	w.send(path).exits(1).prints(line{"pedido-1", "conflict", 0, false, "--revise"})
@@ -82,9 +82,9 @@ func TestReviseCorrectsOnlyARejectedKey(t *testing.T) {
 func TestReviseLeavesAKeyInDoubtAlone(t *testing.T) {
 	t.Parallel()
 	w := withAster(t)
-	w.killInMidSend(w.write("pedido-1.json", invoice("Ana")))
-	w.send("--revise", w.write("pedido-1.json", invoice("Eva"))).exits(1).prints(line{"pedido-1", "conflict", 0, false, "is unknown"})
-	assert.Equal(t, []string{numbered(invoice("Ana"), 1)}, w.bodies())
+	w.killInMidSend(w.write("pedido-1.json", invoice("Soda")))
+	w.send("--revise", w.write("pedido-1.json", invoice("Bazar"))).exits(1).prints(line{"pedido-1", "conflict", 0, false, "is unknown"})
+	assert.Equal(t, []string{numbered(invoice("Soda"), 1)}, w.bodies())
 }
 
 func TestASecondSendFinishesOnceTheCredentialsAreRight(t *testing.T) {

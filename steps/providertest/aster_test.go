@@ -91,19 +91,19 @@ func TestAsterForgetsAKey24HoursAfterItsFirstUse(t *testing.T) {
 
 func TestAsterScopesKeysToTheUserAndNumbersToTheOrganisation(t *testing.T) {
 	a := start(t, pt.NewAster, pt.AsterConfig{Keys: map[string]pt.AsterUser{
-		"ana": {"shop", "ana"}, "ana-rotated": {"shop", "ana"}, "luis": {"shop", "luis"}, "cafe": {"cafe", "ana"},
+		"till": {"shop", "till"}, "till-rotated": {"shop", "till"}, "web": {"shop", "web"}, "cafe": {"cafe", "till"},
 	}})
 	as := func(apiKey string) answer {
 		return asterPost(a, apiKey, pt.AsterDocumentsRoute, "pedido-1", `{"consecutive_number":1}`)
 	}
-	a.Revoke("ana")
-	for _, apiKey := range []string{"ana", "stranger", ""} {
+	a.Revoke("till")
+	for _, apiKey := range []string{"till", "stranger", ""} {
 		assertError(t, as(apiKey), 401, "unauthorized")
 	}
-	a.Restore("ana")
-	assert.Equal(t, 201, as("ana").status)
-	assert.Equal(t, "true", as("ana-rotated").header.Get("Idempotent-Replayed"))
-	assertError(t, as("luis"), 409, "duplicate_consecutive")
+	a.Restore("till")
+	assert.Equal(t, 201, as("till").status)
+	assert.Equal(t, "true", as("till-rotated").header.Get("Idempotent-Replayed"))
+	assertError(t, as("web"), 409, "duplicate_consecutive")
 	assert.Equal(t, 201, as("cafe").status)
 	assert.Len(t, a.Documents(), 2)
 	assert.Empty(t, a.Duplicates())
