@@ -167,6 +167,7 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 // launch begins to execute a run that is not yet stored, unless this process
 // is already executing one by that name.
 func (e *Engine) launch(ctx context.Context, st *start) (x *execution, fresh bool) {
+	st = new(*st) // a parent that is interrupted goes on to change its request
 	slot := st.parent == nil
 	e.mu.Lock()
 	if x = e.executing[st.Ref]; x != nil {

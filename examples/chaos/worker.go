@@ -75,7 +75,11 @@ func (w *Worker) work(text string) (err error) {
 	config := saga.Config{Lease: lease, Poll: 100 * time.Millisecond, MaxRuns: 128, Logger: slog.New(slog.DiscardHandler)}
 	// The supervisor has opened this database, so a failure is one of its faults.
 	for ; ; time.Sleep(100 * time.Millisecond) {
-		if config.Store, err = database.Open(ctx, o.DB, bunstore.TablePrefix(o.Prefix), bunstore.NoMigration()); err == nil {
+		var store *bunstore.Store
+		if store, err = database.Open(ctx, o.DB, bunstore.TablePrefix(o.Prefix), bunstore.NoMigration()); err == nil {
+			// A dead worker's connections linger, and a server has only so many.
+			store.DB().SetMaxOpenConns(8)
+			config.Store = store
 			break
 		}
 	}
