@@ -27,7 +27,7 @@ func TestTheCoreLinksNoDriverAndNoSDK(t *testing.T) {
 }
 
 func TestImportsRunOneWay(t *testing.T) {
-	const engine = "keys|telemetry|saga|saga/internal/.*"
+	const engine = "keys|telemetry|saga|saga/driver|saga/internal/.*"
 	const documents = engine + "|keys/costarica|steps|steps/internal/.*|steps/httpapi"
 	for pkg, allowed := range map[string]string{
 		"keys": "", "telemetry": "", "steps/providertest": "",

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -141,7 +142,7 @@ func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, er
 	if err != nil {
 		return out, parkf(codeBadValue, "its result cannot be stored: %v", err)
 	}
-	applied, err := first(tx.Commit(ctx, []Write{{Run: &RunWrite{ID: x.id, Epoch: x.epoch}, Records: []Record{record}}}))
+	applied, err := first(tx.Commit(ctx, []driver.Write{{Run: &driver.RunWrite{ID: x.id, Epoch: x.epoch}, Records: []driver.Record{record}}}))
 	if err = errors.Join(err, applied.Err); err != nil {
 		return out, fmt.Errorf("saga: storing the step's result: %w", err)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // cancelRequest waits in a record for the run's owner, who alone may write the
@@ -41,7 +42,7 @@ func (e *Engine) Cancel(ctx context.Context, saga string, key keys.Key, action A
 	return e.requestCancel(ctx, &row, cancelRequest{Action: action, Closes: closes}, true)
 }
 
-func (e *Engine) requestCancel(ctx context.Context, row *StoredRun, request cancelRequest, again bool) error {
+func (e *Engine) requestCancel(ctx context.Context, row *driver.StoredRun, request cancelRequest, again bool) error {
 	err := e.Update(ctx, func(tx *Tx) error {
 		requests, _, err := cancelRequests.Get(tx, row.ID.String())
 		if err != nil || len(requests) > 0 && !again {

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"go.opentelemetry.io/otel/trace"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 const (
@@ -67,7 +69,7 @@ func birthmark(parent RunID, child Ref) []byte {
 	return sum[:8]
 }
 
-func (c *child) owns(row *StoredRun) bool {
+func (c *child) owns(row *driver.StoredRun) bool {
 	return bytes.Equal(row.ID[8:], birthmark(c.start.parent.id, row.Ref))
 }
 
@@ -81,7 +83,7 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 	stop := x.stopCause()
 	stopping := stop != nil && !c.undoing
 	row, err := e.store.find(ctx, c.start.Ref)
-	if err == nil && !row.exists() && (!stopping || call.Attempt > 1) {
+	if err == nil && !row.Exists() && (!stopping || call.Attempt > 1) {
 		if stopping {
 			// An earlier attempt may yet create the child, here or in a frozen
 			// process. Only a child that exists can be stopped, so make it, held back.
@@ -89,7 +91,7 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 		}
 		c.start.Fingerprint = call.fingerprint
 		// Under the parent's own span, which is exported whatever happens.
-		if row, err = e.start(trace.ContextWithSpanContext(ctx, trace.SpanContextFromContext(x.scope)), c.start); err == nil && !row.exists() {
+		if row, err = e.start(trace.ContextWithSpanContext(ctx, trace.SpanContextFromContext(x.scope)), c.start); err == nil && !row.Exists() {
 			row, err = e.store.find(ctx, c.start.Ref)
 		}
 	}
@@ -98,9 +100,9 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 		return nil, &Error{Kind: KindPending, Code: codeChildWaiting}
 	case err != nil && !errors.Is(err, ErrConflict):
 		return nil, err
-	case row.exists() && !c.start.anyInput && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping:
+	case row.Exists() && !c.start.anyInput && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping:
 		return nil, parkf(codeConflict, "the key %s was first used with other input", row.Key)
-	case stopping && (!row.exists() || !c.owns(&row)):
+	case stopping && (!row.Exists() || !c.owns(&row)):
 		return nil, ownError(KindRejected, codeAbandoned, "the run stopped before it had a child of its own")
 	case stopping && !row.State.Finished():
 		if err := e.requestCancel(ctx, &row, cancelRequest{Action: c.byParent(stop)}, false); err != nil {
@@ -132,7 +134,7 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 
 // follow executes the child if it is due, and returns it once it is in a
 // wanted state. Until then it returns the error that suspends the parent.
-func (c *child) follow(ctx context.Context, call *Call, row StoredRun, stopping bool, wanted func(State) bool) (StoredRun, error) {
+func (c *child) follow(ctx context.Context, call *Call, row driver.StoredRun, stopping bool, wanted func(State) bool) (driver.StoredRun, error) {
 	e := call.Engine()
 	if wanted(row.State) {
 		return row, nil
@@ -156,7 +158,7 @@ func (c *child) follow(ctx context.Context, call *Call, row StoredRun, stopping 
 		return errors.Join(err, tx.Wait(patience))
 	})
 	// Read after the record, so that an end in between is seen by one of them.
-	row, err := persist(call.x, func(ctx context.Context) (StoredRun, error) { return e.store.find(ctx, row.Ref) })
+	row, err := persist(call.x, func(ctx context.Context) (driver.StoredRun, error) { return e.store.find(ctx, row.Ref) })
 	if err != nil || wanted(row.State) {
 		return row, err
 	}

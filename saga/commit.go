@@ -8,14 +8,16 @@ import (
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // change is something that an execution wants stored, whole or not at all.
 type change struct {
 	update func(*Tx) error // if it fails, the events are not written
 	events []*event
-	status *Status // lets go of the run
-	force  bool    // commit even if there is nothing to write
+	status *driver.Status // lets go of the run
+	force  bool           // commit even if there is nothing to write
 	err    error
 }
 
@@ -98,7 +100,7 @@ func (x *execution) store(changes []*change) error {
 			events = append(events, c.events...)
 		}
 		needed := false
-		run := &RunWrite{ID: x.id, Create: x.create, Epoch: x.epoch, Length: x.length}
+		run := &driver.RunWrite{ID: x.id, Create: x.create, Epoch: x.epoch, Length: x.length}
 		for _, c := range changes {
 			if c.err = stage.run(c.update); c.err == nil {
 				events = append(events, c.events...)
@@ -120,7 +122,7 @@ func (x *execution) store(changes []*change) error {
 			events = nil // only the lease
 		}
 		applied, err := x.send(w, events)
-		if errors.Is(err, ErrContended) {
+		if errors.Is(err, driver.ErrContended) {
 			x.records.forget(w.Records)
 			contend(x.life, try)
 			continue
@@ -155,7 +157,7 @@ func (x *execution) failDeferred(i int, err error) error {
 }
 
 // send commits one write behind the run's fence.
-func (x *execution) send(w Write, events []*event) (applied Applied, err error) {
+func (x *execution) send(w driver.Write, events []*event) (applied driver.Applied, err error) {
 	e, run := x.engine, w.Run
 	if len(events) > 0 {
 		mark := x.journal.stream.Mark()
@@ -183,13 +185,13 @@ func (x *execution) send(w Write, events []*event) (applied Applied, err error) 
 	}
 
 	unsure := false
-	applied, err = persist(x, func(ctx context.Context) (Applied, error) {
+	applied, err = persist(x, func(ctx context.Context) (driver.Applied, error) {
 		applied, err := e.store.commit(ctx, w)
 		switch {
 		case err != nil:
-		case errors.Is(applied.Err, ErrStale) && unsure:
+		case errors.Is(applied.Err, driver.ErrStale) && unsure:
 			return x.recognise(ctx, w)
-		case applied.Err == nil, errors.Is(applied.Err, ErrStale), errors.Is(applied.Err, ErrContended), errors.Is(applied.Err, ErrExhausted):
+		case applied.Err == nil, errors.Is(applied.Err, driver.ErrStale), errors.Is(applied.Err, driver.ErrContended), errors.Is(applied.Err, ErrExhausted):
 			applied.Woken = applied.Woken || unsure && run.Lease > 0
 			return applied, nil
 		}
@@ -200,7 +202,7 @@ func (x *execution) send(w Write, events []*event) (applied Applied, err error) 
 		err = applied.Err
 	}
 	if err != nil {
-		if errors.Is(err, ErrStale) && run.Create == nil {
+		if errors.Is(err, driver.ErrStale) && run.Create == nil {
 			err = errLeaseLost
 		}
 		return applied, err
@@ -215,13 +217,13 @@ func (x *execution) send(w Write, events []*event) (applied Applied, err error) 
 
 // recognise finds out whether a write that is now stale was applied when its
 // acknowledgement was lost. Its first entry names this process and epoch.
-func (x *execution) recognise(ctx context.Context, w Write) (Applied, error) {
+func (x *execution) recognise(ctx context.Context, w driver.Write) (driver.Applied, error) {
 	store := x.engine.store
 	entries, err := store.journal(ctx, x.id, w.Run.Length)
 	if err != nil || len(entries) == 0 || len(w.Run.Entries) == 0 || !bytes.Equal(entries[0], w.Run.Entries[0]) {
-		return Applied{Err: ErrStale}, err
+		return driver.Applied{Err: driver.ErrStale}, err
 	}
-	applied := Applied{Woken: true} // the answer that would have said so is lost
+	applied := driver.Applied{Woken: true} // the answer that would have said so is lost
 	for _, n := range w.Numbers {
 		found, _, err := store.Numbers(ctx, NumberQuery{Sequence: n.Sequence, Key: n.Key})
 		if err != nil {

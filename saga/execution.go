@@ -11,6 +11,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/batch"
 	"github.com/folio/folio/telemetry"
 )
@@ -38,12 +39,12 @@ type execution struct {
 	createErr   error
 	createdOnce sync.Once
 	done        chan struct{}
-	ended       StoredRun // as this execution left it, if known; read after done
+	ended       driver.StoredRun // as this execution left it, if known; read after done
 	endOnce     sync.Once
 
 	// These belong to flush, which flushes serves one call at a time.
 	flushes  batch.Batcher[*change]
-	create   *NewRun
+	create   *driver.NewRun
 	length   int64
 	records  recordCache
 	released bool
@@ -67,7 +68,7 @@ type execution struct {
 	due       instant // the earliest end of a branch's wait
 }
 
-func (e *Engine) newExecution(row StoredRun, slot bool) *execution {
+func (e *Engine) newExecution(row driver.StoredRun, slot bool) *execution {
 	e.busy.Add(1)
 	x := &execution{
 		engine: e, id: row.ID, ref: row.Ref, fingerprint: row.Fingerprint, epoch: row.Epoch, length: row.Length, slot: slot,
@@ -100,7 +101,7 @@ func (x *execution) begin(st *start, anchor trace.SpanContext) {
 }
 
 // resume executes a run that has been claimed.
-func (x *execution) resume(row StoredRun) {
+func (x *execution) resume(row driver.StoredRun) {
 	defer x.end(nil)
 	e, j := x.engine, &x.journal
 	x.startHeartbeat() // a backlog of long journals can take more than a lease to load

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Info is a run in brief.
@@ -37,12 +38,12 @@ type Info struct {
 	Expires time.Time `json:"expires,omitzero"`
 }
 
-func infoOf(row *StoredRun) (Info, error) {
+func infoOf(row *driver.StoredRun) (Info, error) {
 	key, keyErr := keys.Parse(row.Key)
 	end, err := summaryOf(row)
 	info := Info{
 		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: end.Err,
-		Started: row.ID.startedAt(), Changed: row.Changed, Due: row.Due, Unknown: row.Unknown, Expires: row.Expires,
+		Started: row.ID.StartedAt(), Changed: row.Changed, Due: row.Due, Unknown: row.Unknown, Expires: row.Expires,
 	}
 	if row.State == Running {
 		info.Cause = nil
@@ -103,10 +104,10 @@ func (e *Engine) List(ctx context.Context, filter Filter) ([]Info, error) {
 
 var states = []State{Running, Waiting, Parked, Completed, Rejected, Cancelled}
 
-func (f Filter) query(ctx context.Context) (RunQuery, error) {
+func (f Filter) query(ctx context.Context) (driver.RunQuery, error) {
 	tenant, err := tenantOf(ctx)
 	err = errors.Join(err, checkText("saga name", f.Saga, maxName), checkText("label", f.Label, 512))
-	q := RunQuery{
+	q := driver.RunQuery{
 		Tenant: tenant, Saga: f.Saga, Label: f.Label, To: f.After,
 		States: slices.Compact(slices.Sorted(slices.Values(f.States))), Limit: min(cmp.Or(max(f.Limit, 0), 100), maxPage),
 	}
@@ -125,17 +126,17 @@ func (f Filter) query(ctx context.Context) (RunQuery, error) {
 		q.Key, err = f.Key.String(), errors.Join(err, f.Key.Err())
 	}
 	if !f.Since.IsZero() {
-		q.From = firstRunID(f.Since)
+		q.From = driver.FirstRunID(f.Since)
 	}
-	if until := firstRunID(f.Until); !f.Until.IsZero() && (q.To == RunID{} || bytes.Compare(until[:], q.To[:]) < 0) {
+	if until := driver.FirstRunID(f.Until); !f.Until.IsZero() && (q.To == RunID{} || bytes.Compare(until[:], q.To[:]) < 0) {
 		q.To = until
 	}
 	return q, err
 }
 
-func (e *Engine) describe(ctx context.Context, rows ...StoredRun) ([]Info, error) {
+func (e *Engine) describe(ctx context.Context, rows ...driver.StoredRun) ([]Info, error) {
 	registered, err := func(string) bool { return true }, e.clock.sync(ctx, e.config.Store)
-	if err == nil && slices.ContainsFunc(rows, func(r StoredRun) bool { return !r.State.Finished() }) {
+	if err == nil && slices.ContainsFunc(rows, func(r driver.StoredRun) bool { return !r.State.Finished() }) {
 		registered, err = e.registered(ctx)
 	}
 	infos := make([]Info, len(rows))
@@ -151,6 +152,13 @@ func (e *Engine) describe(ctx context.Context, rows ...StoredRun) ([]Info, error
 
 // expiryWarning is how long before a key's expiry its run counts as expiring.
 const expiryWarning = 4 * time.Hour
+
+// Count describes the unfinished runs of one tenant and saga in one state.
+type Count struct {
+	driver.Count
+	// Unregistered is as in Info.
+	Unregistered bool `json:"unregistered,omitempty"`
+}
 
 // Counts tallies the unfinished runs of the context's tenant by saga and state.
 func (e *Engine) Counts(ctx context.Context) ([]Count, error) {
@@ -169,9 +177,10 @@ func (e *Engine) countAll(ctx context.Context) ([]Count, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts, err := e.store.Count(ctx, e.clock.now().Add(expiryWarning))
-	for i := range counts {
-		counts[i].Unregistered = !registered(counts[i].Saga)
+	stored, err := e.store.Count(ctx, e.clock.now().Add(expiryWarning))
+	var counts []Count
+	for _, c := range stored {
+		counts = append(counts, Count{c, !registered(c.Saga)})
 	}
 	return counts, err
 }

@@ -7,6 +7,7 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/telemetry"
 )
 
@@ -41,9 +42,9 @@ func (m *meters) replayed(ctx context.Context, saga, step string) {
 	}
 }
 
-func (m *meters) finished(row *StoredRun) {
+func (m *meters) finished(row *driver.StoredRun) {
 	if ctx := context.Background(); m.RunDuration.Enabled(ctx) {
-		m.RunDuration.Record(ctx, row.Changed.Sub(row.ID.startedAt()).Seconds(),
+		m.RunDuration.Record(ctx, row.Changed.Sub(row.ID.StartedAt()).Seconds(),
 			metric.WithAttributes(telemetry.Saga.String(row.Saga), telemetry.State.String(string(row.State))))
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Action says who acts on a run and why. Both are required, and are kept in
@@ -129,7 +130,7 @@ func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action 
 			ev.By, ev.Why = action.By, action.Why
 			return ev, err
 		})
-		if !errors.Is(err, ErrStale) {
+		if !errors.Is(err, driver.ErrStale) {
 			return err
 		}
 	}
@@ -137,7 +138,7 @@ func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action 
 
 // act appends an event to a run that no process owns, and makes it due. The
 // run's fence refuses it with ErrStale if one has claimed it meanwhile.
-func (e *Engine) act(ctx context.Context, row *StoredRun, decide func(*journal) (event, error)) error {
+func (e *Engine) act(ctx context.Context, row *driver.StoredRun, decide func(*journal) (event, error)) error {
 	var j journal
 	if err := e.load(ctx, row, &j, nil); err != nil {
 		return err
@@ -154,14 +155,14 @@ func (e *Engine) act(ctx context.Context, row *StoredRun, decide func(*journal) 
 	if err != nil {
 		return err
 	}
-	status := Status{State: Waiting, Due: ev.At.time(), Changed: ev.At.time(), Unknown: row.Unknown, Expires: row.Expires}
-	applied, err := e.store.commit(ctx, Write{Run: &RunWrite{ID: row.ID, Epoch: row.Epoch, Length: row.Length, Entries: entries, Status: &status}})
+	status := driver.Status{State: Waiting, Due: ev.At.time(), Changed: ev.At.time(), Unknown: row.Unknown, Expires: row.Expires}
+	applied, err := e.store.commit(ctx, driver.Write{Run: &driver.RunWrite{ID: row.ID, Epoch: row.Epoch, Length: row.Length, Entries: entries, Status: &status}})
 	e.alarm.set(0)
 	return errors.Join(err, applied.Err)
 }
 
 // load reads the journal of a run that this process does not own.
-func (e *Engine) load(ctx context.Context, row *StoredRun, j *journal, observe func(*event)) error {
+func (e *Engine) load(ctx context.Context, row *driver.StoredRun, j *journal, observe func(*event)) error {
 	if err := e.clock.sync(ctx, e.config.Store); err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 func TestAnotherProcessResendsTheFrozenInput(t *testing.T) {
@@ -97,7 +98,7 @@ func TestAThawedOwnerWritesAndSendsNothing(t *testing.T) {
 				}
 				sa, sb := build("A"), build("B")
 				a, thaw := w.idle(saga.Config{}, sa), make(chan struct{})
-				a.link.around = func(_ []saga.Write, commit func() ([]saga.Applied, error)) ([]saga.Applied, error) {
+				a.link.around = func(_ []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error) {
 					n := a.link.commits.Load()
 					if n == 2 && when == 2 {
 						<-thaw
@@ -177,7 +178,7 @@ func TestALostAcknowledgementRepeatsNothing(t *testing.T) {
 			return n, err
 		})
 		p := w.idle(saga.Config{}, s)
-		p.link.around = func(_ []saga.Write, commit func() ([]saga.Applied, error)) ([]saga.Applied, error) {
+		p.link.around = func(_ []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error) {
 			applied, err := commit()
 			if err == nil && applied[0].Err == nil {
 				return nil, errDown

@@ -9,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // Each stretch replays every step. So a large run rests between two, and its
@@ -39,7 +41,7 @@ type summary struct {
 	Rest     instant        `json:"rest,omitzero"` // no wake resumes the run before this
 }
 
-func summaryOf(row *StoredRun) (s summary, err error) {
+func summaryOf(row *driver.StoredRun) (s summary, err error) {
 	if len(row.Summary) > 0 {
 		if err = json.Unmarshal(row.Summary, &s, eventOptions); err != nil {
 			err = fmt.Errorf("saga %s: the stored summary of %s is damaged: %w", row.Saga, row.Key, err)
@@ -49,7 +51,7 @@ func summaryOf(row *StoredRun) (s summary, err error) {
 }
 
 // status returns the row for an ending. The caller keeps the steps from changing.
-func (j *journal) status(end *ending, now instant, sum summary) (*Status, error) {
+func (j *journal) status(end *ending, now instant, sum summary) (*driver.Status, error) {
 	var unknown, expires instant
 	cause := end.err
 	for _, s := range j.steps {
@@ -68,7 +70,7 @@ func (j *journal) status(end *ending, now instant, sum summary) (*Status, error)
 		end.due = max(end.due, sum.Rest)
 	}
 	data, err := json.Marshal(&sum, eventOptions)
-	return &Status{
+	return &driver.Status{
 		State: end.state, Due: end.due.time(), Changed: now.time(),
 		Unknown: unknown.time(), Expires: expires.time(), Summary: data,
 	}, err
@@ -80,11 +82,11 @@ func (x *execution) end(end *ending) {
 	x.endOnce.Do(func() {
 		e := x.engine
 		defer e.busy.Done()
-		var row StoredRun
+		var row driver.StoredRun
 		var news bool
 		if end != nil {
 			row, news = x.release(end)
-			if instead := x.interruption(); !row.exists() && instead != nil && instead.err != end.err {
+			if instead := x.interruption(); !row.Exists() && instead != nil && instead.err != end.err {
 				end = instead // the last outcome could not be tracked
 				row, news = x.release(end)
 			}
@@ -111,7 +113,7 @@ func (x *execution) end(end *ending) {
 var errEnded = errors.New("saga: this execution of the run has ended")
 
 // release commits an ending, and reports whether the application should hear of it.
-func (x *execution) release(end *ending) (row StoredRun, news bool) {
+func (x *execution) release(end *ending) (row driver.StoredRun, news bool) {
 	e, now := x.engine, x.engine.now()
 	c := &change{events: []*event{{Type: eventRelease, At: now, State: end.state, Due: end.due, Err: end.err, Step: x.ownStep(end.err)}}}
 
@@ -139,7 +141,7 @@ func (x *execution) release(end *ending) (row StoredRun, news bool) {
 		return row, false
 	}
 
-	row = StoredRun{ID: x.id, Ref: x.ref, Fingerprint: x.fingerprint, Status: *status, Epoch: x.epoch, Length: x.length}
+	row = driver.StoredRun{ID: x.id, Ref: x.ref, Fingerprint: x.fingerprint, Status: *status, Epoch: x.epoch, Length: x.length}
 	if x.woken.Load() && !end.state.Finished() {
 		e.alarm.set(0)
 		return row, end.state == Parked && !again // stored as Waiting, so waiters must look for themselves
@@ -151,7 +153,7 @@ func (x *execution) release(end *ending) (row StoredRun, news bool) {
 	return row, end.state != Waiting && !again
 }
 
-func (x *execution) notify(row *StoredRun) {
+func (x *execution) notify(row *driver.StoredRun) {
 	info, err := infoOf(row)
 	if err == nil {
 		err = guard(func() error {

@@ -32,7 +32,7 @@ func (r *Run) Tenant() string { return r.x.ref.Tenant }
 
 // StartedAt returns when the run was started, in UTC on the store's clock. It
 // is the same in every replay, unlike time.Now.
-func (r *Run) StartedAt() time.Time { return r.x.id.startedAt() }
+func (r *Run) StartedAt() time.Time { return r.x.id.StartedAt() }
 
 // Cause returns, in an undo, the rejection or the cancel that is being answered.
 func (r *Run) Cause() error {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -143,7 +144,7 @@ func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, 
 	if err != nil {
 		return nil, err
 	}
-	st := &start{NewRun: NewRun{Ref: ref}, def: s.def, key: key, anyInput: s.AnyInput}
+	st := &start{NewRun: driver.NewRun{Ref: ref}, def: s.def, key: key, anyInput: s.AnyInput}
 	if s.Check != nil {
 		err = s.Check(in)
 	}

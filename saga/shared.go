@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // claim is the record by which runs share a keyed step. It is written with the
@@ -71,7 +73,7 @@ func (x *execution) owner() Ref {
 func (a *activation) borrow(seen *claim) error {
 	x, s := a.x, a.step
 	// The owner is read first: once it has finished, its claim cannot change.
-	owner, err := persist(x, func(ctx context.Context) (StoredRun, error) { return x.engine.store.find(ctx, seen.Owner) })
+	owner, err := persist(x, func(ctx context.Context) (driver.StoredRun, error) { return x.engine.store.find(ctx, seen.Owner) })
 	if err != nil {
 		return err
 	}

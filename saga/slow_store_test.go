@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 func TestAStepThatWaitsForASlowStoreIsNotStuck(t *testing.T) {
@@ -23,7 +24,7 @@ func TestAStepThatWaitsForASlowStoreIsNotStuck(t *testing.T) {
 				return "counted", nil
 			}})
 		p := w.idle(saga.Config{}, s)
-		p.link.around = func(_ []saga.Write, commit func() ([]saga.Applied, error)) ([]saga.Applied, error) {
+		p.link.around = func(_ []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error) {
 			time.Sleep(9 * time.Second)
 			return commit()
 		}

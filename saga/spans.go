@@ -13,6 +13,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/telemetry"
 )
 
@@ -79,7 +80,7 @@ func (o *observer) warn(ref Ref, msg string, args ...any) {
 func (x *execution) traced() bool { return x.span.IsRecording() || x.span.SpanContext().IsValid() }
 
 // ended closes a stretch. The row is empty if the run was lost, not released.
-func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
+func (o *observer) ended(x *execution, row *driver.StoredRun, end *ending) {
 	halted := x.haltCause()
 	state, code := string(row.State), ""
 	switch {
@@ -88,8 +89,8 @@ func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
 		o.warn(x.ref, "folio: run parked", "code", code, "step", end.err.Step)
 	case row.State == Rejected:
 		code = codeOf(end.err)
-	case row.exists():
-	case x.createErr != nil && (errors.Is(halted, ErrStale) || errors.Is(halted, errSuperseded)):
+	case row.Exists():
+	case x.createErr != nil && (errors.Is(halted, driver.ErrStale) || errors.Is(halted, errSuperseded)):
 		state = "joined" // another process created the run first
 	case errors.Is(halted, errLeaseLost), errors.Is(halted, errSuperseded):
 		state, code = "lost", "lease_lost"
@@ -108,7 +109,7 @@ func (o *observer) ended(x *execution, row *StoredRun, end *ending) {
 	}
 }
 
-func (o *observer) replayedRun(ctx context.Context, row *StoredRun, origin string) {
+func (o *observer) replayedRun(ctx context.Context, row *driver.StoredRun, origin string) {
 	o.meters.replayed(ctx, row.Saga, "")
 	if o.replays {
 		_, span := o.tracer.Start(ctx, telemetry.SpanReplay+" "+row.Saga, linkTo(spanContext(origin)),

@@ -6,6 +6,8 @@ import (
 	"math/rand/v2"
 	"slices"
 	"time"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // recordCache holds the records that one execution last saw or wrote.
@@ -23,7 +25,7 @@ func (c *recordCache) set(key string, value cell) {
 	c.cells[key] = value
 }
 
-func (c *recordCache) forget(records []Record) {
+func (c *recordCache) forget(records []driver.Record) {
 	c.guess = false
 	for _, r := range records {
 		delete(c.cells, r.Key)
@@ -43,7 +45,7 @@ type stage struct {
 	fresh   map[string]bool // read from the store for this write
 	puts    map[string]cell
 	numbers []allocation
-	seeds   []Seed
+	seeds   []driver.Seed
 	wake    []RunID
 }
 
@@ -99,7 +101,7 @@ func (s *stage) load(keys []string) (changed bool) {
 	if len(keys) == 0 || s.broken != nil {
 		return false
 	}
-	records, _ := fetch(s, func(ctx context.Context) ([]Record, error) { return s.engine.store.records(ctx, keys) })
+	records, _ := fetch(s, func(ctx context.Context) ([]driver.Record, error) { return s.engine.store.records(ctx, keys) })
 	if s.fresh == nil {
 		s.fresh = map[string]bool{}
 	}
@@ -126,8 +128,8 @@ func fetch[T any](s *stage, read func(context.Context) (T, error)) (v T, err err
 
 func (s *stage) empty() bool { return len(s.puts)+len(s.numbers)+len(s.seeds)+len(s.wake) == 0 }
 
-func (s *stage) write() Write {
-	w := Write{Seeds: s.seeds, Wake: s.wake}
+func (s *stage) write() driver.Write {
+	w := driver.Write{Seeds: s.seeds, Wake: s.wake}
 	for key, c := range s.puts {
 		w.Records = append(w.Records, c.record(key))
 	}
@@ -137,7 +139,7 @@ func (s *stage) write() Write {
 	return w
 }
 
-func (s *stage) committed(applied Applied) {
+func (s *stage) committed(applied driver.Applied) {
 	for key, c := range s.puts {
 		c.version++
 		s.cache.set(key, c)

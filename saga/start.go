@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // StartOption changes how a run is started. It has no effect on a run that
@@ -41,7 +42,7 @@ func In(tx Store) StartOption { return func(s *start) { s.tx = tx } }
 
 // start is a request for a run.
 type start struct {
-	NewRun
+	driver.NewRun
 	def      *definition
 	key      keys.Key
 	encode   func() ([]byte, error) // left until needed, which a replay never is
@@ -73,7 +74,7 @@ func (st *start) check() error {
 	return nil
 }
 
-func (st *start) conflict(row *StoredRun) error {
+func (st *start) conflict(row *driver.StoredRun) error {
 	if st.anyInput || bytes.Equal(row.Fingerprint, st.Fingerprint) {
 		return nil
 	}
@@ -82,17 +83,17 @@ func (st *start) conflict(row *StoredRun) error {
 
 // start finds or creates a run, and returns it as last seen. It reads first,
 // since a replay then costs no write.
-func (e *Engine) start(ctx context.Context, st *start) (StoredRun, error) {
+func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error) {
 	if err := errors.Join(ctx.Err(), st.check()); err != nil {
-		return StoredRun{}, err
+		return driver.StoredRun{}, err
 	}
 	if !e.enter() {
-		return StoredRun{}, ErrStopped
+		return driver.StoredRun{}, ErrStopped
 	}
 	defer e.busy.Done()
 
 	for range 8 {
-		var row StoredRun
+		var row driver.StoredRun
 		var err error
 		if st.tx != nil {
 			row, err = first(st.tx.Find(ctx, []Ref{st.Ref}))
@@ -102,22 +103,22 @@ func (e *Engine) start(ctx context.Context, st *start) (StoredRun, error) {
 		if err != nil {
 			return row, fmt.Errorf("saga %s: finding %s: %w", st.Saga, st.Key, err)
 		}
-		if row.exists() {
+		if row.Exists() {
 			return row, st.conflict(&row)
 		}
-		if row, err = e.create(ctx, st); !errors.Is(err, ErrStale) {
+		if row, err = e.create(ctx, st); !errors.Is(err, driver.ErrStale) {
 			return row, err
 		}
 		// Somebody else created it first.
 	}
-	return StoredRun{}, fmt.Errorf("saga %s: the store neither finds %s nor lets it be created", st.Saga, st.Key)
+	return driver.StoredRun{}, fmt.Errorf("saga %s: the store neither finds %s nor lets it be created", st.Saga, st.Key)
 }
 
-func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
+func (e *Engine) create(ctx context.Context, st *start) (driver.StoredRun, error) {
 	if st.input == nil {
 		var err error
 		if st.input, err = st.encode(); err != nil {
-			return StoredRun{}, fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
+			return driver.StoredRun{}, fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
 		}
 	}
 	store := e.config.Store
@@ -125,7 +126,7 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 		store = st.tx
 	}
 	if err := e.clock.sync(ctx, store); err != nil {
-		return StoredRun{}, err
+		return driver.StoredRun{}, err
 	}
 	switch {
 	case st.tx != nil || st.notBefore > e.now():
@@ -133,7 +134,7 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 	case st.parent != nil: // runs in its parent's slot
 	case st.attended:
 		if err := e.takeSlot(ctx); err != nil {
-			return StoredRun{}, err
+			return driver.StoredRun{}, err
 		}
 	case !e.trySlot():
 		return e.enqueue(ctx, st)
@@ -154,14 +155,14 @@ func (e *Engine) create(ctx context.Context, st *start) (StoredRun, error) {
 	}
 	switch {
 	case !ended(x.created):
-		return StoredRun{}, err
+		return driver.StoredRun{}, err
 	case !fresh || errors.Is(x.createErr, errSuperseded):
-		return StoredRun{}, ErrStale
+		return driver.StoredRun{}, driver.ErrStale
 	case x.createErr == nil && ended(x.done):
 		st.ranHere = true
 		return x.ended, nil
 	}
-	return StoredRun{}, x.createErr
+	return driver.StoredRun{}, x.createErr
 }
 
 // launch begins to execute a run that is not yet stored, unless this process
@@ -177,7 +178,7 @@ func (e *Engine) launch(ctx context.Context, st *start) (x *execution, fresh boo
 		}
 		return x, false
 	}
-	x = e.newExecution(StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
+	x = e.newExecution(driver.StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
 	x.create = &st.NewRun
 	e.executing[st.Ref] = x
 	e.mu.Unlock()
@@ -188,7 +189,7 @@ func (e *Engine) launch(ctx context.Context, st *start) (x *execution, fresh boo
 }
 
 // enqueue stores a run for whichever process is free when it is due.
-func (e *Engine) enqueue(ctx context.Context, st *start) (StoredRun, error) {
+func (e *Engine) enqueue(ctx context.Context, st *start) (driver.StoredRun, error) {
 	now := e.now()
 	due := max(now, st.notBefore)
 	var j journal
@@ -198,28 +199,28 @@ func (e *Engine) enqueue(ctx context.Context, st *start) (StoredRun, error) {
 		{Type: eventRelease, At: now, State: Waiting, Due: due},
 	})
 	if err != nil {
-		return StoredRun{}, err
+		return driver.StoredRun{}, err
 	}
-	w := Write{Run: &RunWrite{
+	w := driver.Write{Run: &driver.RunWrite{
 		ID: st.newID(e), Create: &st.NewRun, Entries: entries,
-		Status: &Status{State: Waiting, Due: due.time(), Changed: now.time()},
+		Status: &driver.Status{State: Waiting, Due: due.time(), Changed: now.time()},
 	}}
-	var applied Applied
+	var applied driver.Applied
 	if st.tx != nil {
-		applied, err = first(st.tx.Commit(ctx, []Write{w}))
+		applied, err = first(st.tx.Commit(ctx, []driver.Write{w}))
 		e.alarm.expect()
 	} else {
 		applied, err = e.store.commit(ctx, w)
 		e.alarm.set(due.time().Sub(now.time()))
 	}
 	if err = errors.Join(err, applied.Err); err != nil {
-		return StoredRun{}, fmt.Errorf("saga %s: storing %s: %w", st.Saga, st.Key, err)
+		return driver.StoredRun{}, fmt.Errorf("saga %s: storing %s: %w", st.Saga, st.Key, err)
 	}
-	return StoredRun{}, nil
+	return driver.StoredRun{}, nil
 }
 
 func (st *start) newID(e *Engine) RunID {
-	id := newRunID(e.clock.now())
+	id := driver.NewRunID(e.clock.now())
 	if st.parent != nil {
 		copy(id[8:], birthmark(st.parent.id, st.Ref))
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/batch"
 )
 
@@ -15,9 +16,9 @@ const storeTimeout = time.Minute
 // store. That is the group commit, and it also bounds the connections used.
 type batchedStore struct {
 	Store
-	small, bulky batch.Batcher[*request[Write, Applied]]
-	finds        batch.Batcher[*request[Ref, StoredRun]]
-	reads        batch.Batcher[*request[string, Record]]
+	small, bulky batch.Batcher[*request[driver.Write, driver.Applied]]
+	finds        batch.Batcher[*request[Ref, driver.StoredRun]]
+	reads        batch.Batcher[*request[string, driver.Record]]
 	loads        chan struct{}
 }
 
@@ -74,7 +75,7 @@ func first[A any](answers []A, err error) (answer A, _ error) {
 	return answer, err
 }
 
-func (s *batchedStore) commit(ctx context.Context, w Write) (Applied, error) {
+func (s *batchedStore) commit(ctx context.Context, w driver.Write) (driver.Applied, error) {
 	size := 0
 	for _, r := range w.Records {
 		size += len(r.Value)
@@ -90,11 +91,11 @@ func (s *batchedStore) commit(ctx context.Context, w Write) (Applied, error) {
 	return first(ask(ctx, &s.small, w))
 }
 
-func (s *batchedStore) find(ctx context.Context, ref Ref) (StoredRun, error) {
+func (s *batchedStore) find(ctx context.Context, ref Ref) (driver.StoredRun, error) {
 	return first(ask(ctx, &s.finds, ref))
 }
 
-func (s *batchedStore) records(ctx context.Context, keys []string) ([]Record, error) {
+func (s *batchedStore) records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	return ask(ctx, &s.reads, keys...)
 }
 

@@ -7,6 +7,7 @@ import (
 	"iter"
 	"slices"
 
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -122,7 +123,7 @@ func (t Table[T]) Scan(ctx context.Context, e *Engine, from, to string) iter.Seq
 			end = prefix[:len(prefix)-1] + " " // the character after the separator
 		}
 		for size := 32; err == nil; size = min(4*size, recordPage) {
-			var records []Record
+			var records []driver.Record
 			records, err = e.store.Scan(ctx, next, end, size)
 			for i := 0; err == nil && i < len(records); i++ {
 				next = records[i].Key + "\x01" // the least text after it

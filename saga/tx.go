@@ -7,6 +7,8 @@ import (
 	"maps"
 	"slices"
 	"time"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // Tx is an optimistic transaction on one tenant's tables and sequences. A
@@ -22,7 +24,7 @@ type Tx struct {
 	guessed []string
 	puts    map[string]cell
 	numbers []allocation
-	seeds   []Seed
+	seeds   []driver.Seed
 	wake    []RunID
 }
 
@@ -44,11 +46,11 @@ func (e *Engine) Update(ctx context.Context, f func(*Tx) error) error {
 		if err = s.run(f); err != nil || s.empty() {
 			break
 		}
-		var applied Applied
+		var applied driver.Applied
 		if applied, err = e.store.commit(ctx, s.write()); err != nil {
 			break
 		}
-		if !errors.Is(applied.Err, ErrContended) {
+		if !errors.Is(applied.Err, driver.ErrContended) {
 			if applied.Err == nil {
 				s.committed(applied)
 			}
@@ -103,7 +105,7 @@ func (tx *Tx) Seed(sequence string, to int64) (from int64, err error) {
 		}
 	}
 	if err == nil && to > from {
-		tx.seeds = append(tx.seeds, Seed{Sequence: name, From: from, To: to})
+		tx.seeds = append(tx.seeds, driver.Seed{Sequence: name, From: from, To: to})
 	}
 	return from, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -16,7 +17,7 @@ type Handle[Out any] struct {
 	engine   *Engine
 	ref      Ref
 	start    *start
-	found    StoredRun // as it stood when the handle was made, if known
+	found    driver.StoredRun // as it stood when the handle was made, if known
 	replayed atomic.Bool
 }
 
@@ -71,8 +72,8 @@ type waiters struct {
 
 // await returns a run once it has finished or parked. It executes the run when
 // that is due, so a program that only waits makes progress without Work.
-func (e *Engine) await(ctx context.Context, ref Ref) (StoredRun, error) {
-	var waiting StoredRun
+func (e *Engine) await(ctx context.Context, ref Ref) (driver.StoredRun, error) {
+	var waiting driver.StoredRun
 	for began := time.Now(); ; {
 		// The lag stays a small part of the wait. All who wait about as long
 		// look at the same instant, and so share one query.
@@ -93,7 +94,7 @@ func (e *Engine) await(ctx context.Context, ref Ref) (StoredRun, error) {
 
 // withLastFailure says why a wait that was cut short had not ended. The failure
 // is quoted and not wrapped, as it is not the run's outcome.
-func withLastFailure(err error, waiting *StoredRun) error {
+func withLastFailure(err error, waiting *driver.StoredRun) error {
 	last, damaged := summaryOf(waiting)
 	if damaged != nil || last.Err == nil {
 		return err
@@ -101,19 +102,19 @@ func withLastFailure(err error, waiting *StoredRun) error {
 	return fmt.Errorf("%w; the run %s goes on, and last failed with: %s", err, waiting.Key, last.Err.Error())
 }
 
-func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (StoredRun, error) {
+func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (driver.StoredRun, error) {
 	x, w := e.join(ref)
 	defer e.leave(ref, w)
 
 	var timer <-chan time.Time
-	var waiting StoredRun
+	var waiting driver.StoredRun
 	stop := e.alive.Done()
 	if x == nil {
 		row, err := e.store.find(ctx, ref)
 		switch {
 		case err != nil: // the run is durable, and the store will be back
 			delay = e.config.Poll
-		case !row.exists():
+		case !row.Exists():
 			return row, notFound(ref)
 		case row.State.Finished() || row.State == Parked:
 			return row, nil
@@ -126,7 +127,7 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (S
 			delay = max(delay, 20*time.Millisecond)
 		case e.trySlot():
 			if x = e.claimOne(ctx, &row, true); x != nil {
-				return StoredRun{}, nil
+				return driver.StoredRun{}, nil
 			}
 		}
 		timer, stop = time.After(delay), e.draining.Done()
@@ -180,13 +181,13 @@ func (e *Engine) retire(x *execution) {
 	}
 }
 
-func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (StoredRun, error) {
+func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (driver.StoredRun, error) {
 	ref, err := refOf(ctx, saga, key)
 	if err != nil {
-		return StoredRun{}, err
+		return driver.StoredRun{}, err
 	}
 	row, err := e.store.find(ctx, ref)
-	if err == nil && !row.exists() {
+	if err == nil && !row.Exists() {
 		err = notFound(ref)
 	}
 	return row, err

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 func TestTimersSurviveARestartAndAnEarlyWake(t *testing.T) {
@@ -75,7 +76,7 @@ func TestSignals(t *testing.T) {
 	t.Run("between the look and the wait", func(t *testing.T) {
 		inWorld(t, func(w *world) {
 			p, sender := w.idle(saga.Config{}, s), w.idle(saga.Config{})
-			p.link.around = func(_ []saga.Write, commit func() ([]saga.Applied, error)) ([]saga.Applied, error) {
+			p.link.around = func(_ []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error) {
 				assert.NoError(w, approval.Send(w.ctx, sender.Engine, order, 7))
 				return commit()
 			}

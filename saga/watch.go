@@ -5,6 +5,8 @@ import (
 	"context"
 	"encoding/binary"
 	"slices"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // cell is a record as the engine keeps it: a value, and the steps that wait
@@ -21,7 +23,7 @@ type cell struct {
 
 const watcherSize = len(RunID{}) + 4
 
-func cellOf(r Record) cell {
+func cellOf(r driver.Record) cell {
 	c := cell{version: r.Version}
 	if len(r.Value) >= 2 {
 		end := min(2+watcherSize*int(binary.BigEndian.Uint16(r.Value)), len(r.Value))
@@ -30,9 +32,9 @@ func cellOf(r Record) cell {
 	return c
 }
 
-func (c cell) record(key string) Record {
+func (c cell) record(key string) driver.Record {
 	count := binary.BigEndian.AppendUint16(nil, uint16(len(c.watchers)/watcherSize))
-	return Record{Key: key, Version: c.version, Value: slices.Concat(count, c.watchers, c.value)}
+	return driver.Record{Key: key, Version: c.version, Value: slices.Concat(count, c.watchers, c.value)}
 }
 
 func (c cell) watchingRuns() (ids []RunID) {
@@ -79,6 +81,6 @@ func (x *execution) watch(tx *Tx, s *step, seen map[string][]byte) error {
 // watchedChanged reports that a record has dropped the step from its watchers,
 // as it does when its value changes.
 func (x *execution) watchedChanged(s *step) bool {
-	records, err := persist(x, func(ctx context.Context) ([]Record, error) { return x.engine.store.records(ctx, s.watches) })
-	return err == nil && slices.ContainsFunc(records, func(r Record) bool { return !cellOf(r).watchedBy(x.watcher(s)) })
+	records, err := persist(x, func(ctx context.Context) ([]driver.Record, error) { return x.engine.store.records(ctx, s.watches) })
+	return err == nil && slices.ContainsFunc(records, func(r driver.Record) bool { return !cellOf(r).watchedBy(x.watcher(s)) })
 }

@@ -6,6 +6,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 const claimBatch = 256
@@ -57,7 +59,7 @@ func (e *Engine) claimDue() error {
 	}
 	// An interrupted claim could leave runs leased to nobody, so it is not
 	// made on Work's context.
-	claimed, executions, err := e.claim(e.alive, Claim{Sagas: e.names, Limit: slots}, true)
+	claimed, executions, err := e.claim(e.alive, driver.Claim{Sagas: e.names, Limit: slots}, true)
 	for range slots - len(executions) {
 		e.freeSlot()
 	}
@@ -73,11 +75,11 @@ func (e *Engine) claimDue() error {
 }
 
 // claimOne executes one run if it is due, and takes over the caller's slot.
-func (e *Engine) claimOne(ctx context.Context, row *StoredRun, slot bool) *execution {
+func (e *Engine) claimOne(ctx context.Context, row *driver.StoredRun, slot bool) *execution {
 	if e.sagas[row.Saga] != nil && e.enter() {
 		defer e.busy.Done()
 		// A failure is the same as losing the race: the caller looks again.
-		_, executions, _ := e.claim(ctx, Claim{Sagas: []string{row.Saga}, ID: row.ID, Limit: 1}, slot)
+		_, executions, _ := e.claim(ctx, driver.Claim{Sagas: []string{row.Saga}, ID: row.ID, Limit: 1}, slot)
 		if len(executions) > 0 {
 			return executions[0]
 		}
@@ -88,7 +90,7 @@ func (e *Engine) claimOne(ctx context.Context, row *StoredRun, slot bool) *execu
 	return nil
 }
 
-func (e *Engine) claim(ctx context.Context, claim Claim, slot bool) (Claimed, []*execution, error) {
+func (e *Engine) claim(ctx context.Context, claim driver.Claim, slot bool) (driver.Claimed, []*execution, error) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	claim.Lease = e.config.Lease

@@ -16,6 +16,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -93,28 +94,28 @@ type link struct {
 	commits atomic.Int64
 	loads   atomic.Int64
 	// around, if set, replaces each commit.
-	around func(writes []saga.Write, commit func() ([]saga.Applied, error)) ([]saga.Applied, error)
+	around func(writes []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error)
 }
 
 var errDown = errors.New("connection refused")
 
-func (l *link) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (l *link) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if l.down.Load() {
 		return nil, errDown
 	}
 	if writes[0].Run != nil {
 		l.commits.Add(1)
 	}
-	commit := func() ([]saga.Applied, error) { return l.Store.Commit(ctx, writes) }
+	commit := func() ([]driver.Applied, error) { return l.Store.Commit(ctx, writes) }
 	if l.around != nil {
 		return l.around(writes, commit)
 	}
 	return commit()
 }
 
-func (l *link) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (l *link) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	if l.down.Load() {
-		return saga.Claimed{}, errDown
+		return driver.Claimed{}, errDown
 	}
 	return l.Store.Claim(ctx, claim)
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/keys/costarica"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
@@ -55,7 +56,7 @@ type unreliable struct {
 	lost atomic.Bool
 }
 
-func (u *unreliable) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (u *unreliable) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	applied, err := u.Store.Commit(ctx, writes)
 	for _, w := range writes {
 		if err == nil && len(w.Numbers) > 0 && u.lost.CompareAndSwap(false, true) {
@@ -82,7 +83,7 @@ type dying struct {
 	unreliable
 }
 
-func (d *dying) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (d *dying) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if d.lost.Load() {
 		return nil, d.lose()
 	}

@@ -20,6 +20,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
@@ -496,7 +497,7 @@ type metered struct {
 	written        map[string]bool
 }
 
-func (m *metered) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (m *metered) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	for _, w := range writes {
 		m.commits.Add(1)
 		for _, record := range w.Records {
@@ -506,7 +507,7 @@ func (m *metered) Commit(ctx context.Context, writes []saga.Write) ([]saga.Appli
 	return m.Store.Commit(ctx, writes)
 }
 
-func (m *metered) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+func (m *metered) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	m.reads.Add(1)
 	return m.Store.Records(ctx, keys)
 }

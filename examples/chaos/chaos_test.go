@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/bunstore"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
@@ -86,7 +87,7 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 			for _, kind := range []string{kindInvoice, kindNote, charge} {
 				assert.Positive(t, r.counts.get("at the providers: "+kind), kind)
 			}
-			after, err := db.Store.List(t.Context(), saga.RunQuery{Limit: 10})
+			after, err := db.Store.List(t.Context(), driver.RunQuery{Limit: 10})
 			require.NoError(t, err)
 			assert.Equal(t, neighbour, after, "the database's own runs are untouched")
 			_, err = testdb.Open(t.Context(), db.URL, bunstore.TablePrefix(r.prefix), bunstore.NoMigration())
@@ -96,15 +97,15 @@ func TestThePromisesHoldUnderFaults(t *testing.T) {
 }
 
 // leaveDueRun stores a run that the workers would take if they shared its tables.
-func leaveDueRun(t *testing.T, store saga.Store) []saga.StoredRun {
+func leaveDueRun(t *testing.T, store saga.Store) []driver.StoredRun {
 	op := Operation{Kind: invoice, Lane: asterNumbered, Sale: "1", N: 1}
-	applied, err := store.Commit(t.Context(), []saga.Write{{Run: &saga.RunWrite{
+	applied, err := store.Commit(t.Context(), []driver.Write{{Run: &driver.RunWrite{
 		ID: saga.RunID{1}, Lease: time.Millisecond, Entries: [][]byte{{0}},
-		Create: &saga.NewRun{Ref: saga.Ref{Saga: op.saga(), Key: op.key().String()}, Fingerprint: make([]byte, 32)},
+		Create: &driver.NewRun{Ref: saga.Ref{Saga: op.saga(), Key: op.key().String()}, Fingerprint: make([]byte, 32)},
 	}}})
 	require.NoError(t, err)
 	require.NoError(t, applied[0].Err)
-	runs, err := store.List(t.Context(), saga.RunQuery{Limit: 10})
+	runs, err := store.List(t.Context(), driver.RunQuery{Limit: 10})
 	require.NoError(t, err)
 	require.Len(t, runs, 1)
 	return runs

@@ -14,6 +14,7 @@ import (
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/console"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -237,7 +238,7 @@ func TestStoredTextStaysText(t *testing.T) {
 
 type brokenStore struct{ saga.Store }
 
-func (brokenStore) List(context.Context, saga.RunQuery) ([]saga.StoredRun, error) {
+func (brokenStore) List(context.Context, driver.RunQuery) ([]driver.StoredRun, error) {
 	return nil, errors.New("password=hunter2 was refused")
 }
 

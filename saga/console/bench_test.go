@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -31,27 +32,27 @@ func fill(w *world, runs int) {
 	w.start("doubtful", "notify", errTimeout, saga.Waiting)
 	w.start("waiting", "notify", saga.Later(0, nil), saga.Waiting)
 	ctx := w.t.Context()
-	var models []saga.RunWrite
+	var models []driver.RunWrite
 	for _, key := range []string{"completed", "token", "unknown", "doubtful", "waiting"} {
 		found, err := w.store.Find(ctx, []saga.Ref{{Saga: "ship", Key: key}})
 		require.NoError(w.t, err)
 		entries, err := w.store.Journal(ctx, found[0].ID, 0)
 		require.NoError(w.t, err)
-		models = append(models, saga.RunWrite{Epoch: found[0].Epoch, Entries: entries, Status: &found[0].Status})
+		models = append(models, driver.RunWrite{Epoch: found[0].Epoch, Entries: entries, Status: &found[0].Status})
 	}
 	first := time.Now().Add(-time.Duration(runs) * 30 * time.Second)
-	var writes []saga.Write
+	var writes []driver.Write
 	for i := range runs {
 		run := models[0]
 		if n := i % 1000; n < 10 {
 			run = models[min(n+1, 4)]
 		}
 		binary.BigEndian.PutUint64(run.ID[:], uint64(first.Add(time.Duration(i)*30*time.Second).UnixMicro()))
-		run.Create = &saga.NewRun{
+		run.Create = &driver.NewRun{
 			Ref: saga.Ref{Saga: "ship", Key: "pedido-" + strconv.Itoa(i)}, Fingerprint: make([]byte, sha256.Size),
 			Labels: []string{"shop=" + strconv.Itoa(i%97)},
 		}
-		if writes = append(writes, saga.Write{Run: &run}); len(writes) == 2000 || i == runs-1 {
+		if writes = append(writes, driver.Write{Run: &run}); len(writes) == 2000 || i == runs-1 {
 			applied, err := w.store.Commit(ctx, writes)
 			require.NoError(w.t, err)
 			for _, a := range applied {

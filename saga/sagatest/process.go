@@ -8,6 +8,7 @@ import (
 	"sync"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var errDead = errors.New("sagatest: the process has crashed")
@@ -67,21 +68,21 @@ func (p *process) awaitIdle(life context.Context) error {
 	return nil
 }
 
-func (p *process) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	t := p.trial
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if p.dead {
-		return saga.Claimed{}, errDead
+		return driver.Claimed{}, errDead
 	}
 	if err := t.store.wakeDue(ctx, t.refs); err != nil {
-		return saga.Claimed{}, err
+		return driver.Claimed{}, err
 	}
 	return p.Store.Claim(ctx, claim)
 }
 
 // Commit applies the writes one by one, so that a crash can fall between any two.
-func (p *process) Commit(ctx context.Context, writes []saga.Write) (applied []saga.Applied, err error) {
+func (p *process) Commit(ctx context.Context, writes []driver.Write) (applied []driver.Applied, err error) {
 	p.trial.mu.Lock()
 	defer p.trial.mu.Unlock()
 	for _, w := range writes {
@@ -98,20 +99,20 @@ func (p *process) Commit(ctx context.Context, writes []saga.Write) (applied []sa
 	return applied, nil
 }
 
-func (p *process) commit(ctx context.Context, w saga.Write) ([]saga.Applied, error) {
+func (p *process) commit(ctx context.Context, w driver.Write) ([]driver.Applied, error) {
 	t := p.trial
 	if p.dead {
 		return nil, errDead
 	}
 	if w.Run == nil {
-		return p.Store.Commit(ctx, []saga.Write{w})
+		return p.Store.Commit(ctx, []driver.Write{w})
 	}
 	t.commits++
 	fatal := t.commits == t.crash
 	if fatal && !t.committed {
 		return nil, p.crash("before")
 	}
-	applied, err := p.Store.Commit(ctx, []saga.Write{w})
+	applied, err := p.Store.Commit(ctx, []driver.Write{w})
 	if run := w.Run.Create; run != nil && err == nil && applied[0].Err == nil && !slices.Contains(t.refs, run.Ref) {
 		t.refs = append(t.refs, run.Ref)
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // timeline is a store whose clock can skip ahead. The store under it keeps its
@@ -24,7 +25,7 @@ func (s *timeline) Now(ctx context.Context) (time.Time, error) {
 	return now.Add(s.skipped()), err
 }
 
-func (s *timeline) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (s *timeline) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	claimed, err := s.Store.Claim(ctx, claim)
 	claimed.Now, claimed.Next = claimed.Now.Add(s.skipped()), time.Time{}
 	return claimed, err
@@ -61,27 +62,27 @@ func (s *timeline) untilDue(ctx context.Context, refs []saga.Ref) (wait time.Dur
 
 // wakeDue lets the store see that runs have come due.
 func (s *timeline) wakeDue(ctx context.Context, refs []saga.Ref) error {
-	return s.each(ctx, refs, func(run saga.StoredRun, now time.Time) *saga.Write {
+	return s.each(ctx, refs, func(run driver.StoredRun, now time.Time) *driver.Write {
 		if run.State == saga.Running || run.Due.IsZero() || run.Due.After(now) {
 			return nil
 		}
-		return &saga.Write{Wake: []saga.RunID{run.ID}}
+		return &driver.Write{Wake: []saga.RunID{run.ID}}
 	})
 }
 
 func (s *timeline) expireLeases(ctx context.Context, refs []saga.Ref) error {
-	return s.each(ctx, refs, func(run saga.StoredRun, _ time.Time) *saga.Write {
+	return s.each(ctx, refs, func(run driver.StoredRun, _ time.Time) *driver.Write {
 		if run.State != saga.Running {
 			return nil
 		}
-		return &saga.Write{Run: &saga.RunWrite{ID: run.ID, Epoch: run.Epoch, Lease: time.Microsecond}}
+		return &driver.Write{Run: &driver.RunWrite{ID: run.ID, Epoch: run.Epoch, Lease: time.Microsecond}}
 	})
 }
 
 // each commits the write, if any, that change returns for each run.
-func (s *timeline) each(ctx context.Context, refs []saga.Ref, change func(saga.StoredRun, time.Time) *saga.Write) error {
+func (s *timeline) each(ctx context.Context, refs []saga.Ref, change func(driver.StoredRun, time.Time) *driver.Write) error {
 	runs, now, err := s.read(ctx, refs)
-	var writes []saga.Write
+	var writes []driver.Write
 	for _, run := range runs {
 		if w := change(run, now); w != nil {
 			writes = append(writes, *w)
@@ -97,7 +98,7 @@ func (s *timeline) each(ctx context.Context, refs []saga.Ref, change func(saga.S
 	return err
 }
 
-func (s *timeline) read(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, time.Time, error) {
+func (s *timeline) read(ctx context.Context, refs []saga.Ref) ([]driver.StoredRun, time.Time, error) {
 	runs, err := s.Find(ctx, refs)
 	now, clockErr := s.Now(ctx)
 	return runs, now, errors.Join(err, clockErr)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -146,7 +147,7 @@ func (t *trial) intervene(ctx context.Context, e *saga.Engine) (more bool, err e
 	return true, t.store.skip(ctx, wait, t.advance)
 }
 
-func unfinished(run saga.StoredRun) bool { return run.State != "" && !run.State.Finished() }
+func unfinished(run driver.StoredRun) bool { return run.State != "" && !run.State.Finished() }
 
 // resolve plays an operator who finds out the truth about an unknown step.
 // Parking for one is safe, so it is no finding, unless no fault explains it.

@@ -17,6 +17,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/stores/memory"
 	"github.com/folio/folio/stores/storetest/testdb"
@@ -168,7 +169,7 @@ type slow struct {
 	gate chan struct{}
 }
 
-func (s slow) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+func (s slow) Scan(ctx context.Context, from, to string, limit int) ([]driver.Record, error) {
 	<-s.gate
 	return s.Store.Scan(ctx, from, to, limit)
 }

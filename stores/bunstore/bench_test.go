@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -31,7 +32,7 @@ func BenchmarkSagas(b *testing.B) {
 }
 
 func runBatch(b *testing.B, store saga.Store, first, size int, ledger bool) {
-	refs, writes, payload := make([]saga.Ref, size), make([]saga.Write, size), make([]byte, 1200)
+	refs, writes, payload := make([]saga.Ref, size), make([]driver.Write, size), make([]byte, 1200)
 	for i := range refs {
 		refs[i] = ref(fmt.Sprint("pedido-", first+i))
 	}
@@ -39,15 +40,15 @@ func runBatch(b *testing.B, store saga.Store, first, size int, ledger bool) {
 	require.NoError(b, err)
 	for stage := range int64(4) {
 		for i, ref := range refs {
-			w := saga.Write{Run: &saga.RunWrite{ID: historicID(first + i), Length: stage, Entries: [][]byte{payload[:250]}}}
+			w := driver.Write{Run: &driver.RunWrite{ID: historicID(first + i), Length: stage, Entries: [][]byte{payload[:250]}}}
 			switch stage {
 			case 0:
-				w.Run.Create, w.Run.Lease, w.Run.Entries[0] = &saga.NewRun{Ref: ref, Fingerprint: payload[:32]}, time.Minute, payload
+				w.Run.Create, w.Run.Lease, w.Run.Entries[0] = &driver.NewRun{Ref: ref, Fingerprint: payload[:32]}, time.Minute, payload
 			case 3:
-				w.Run.Status = &saga.Status{State: saga.Completed, Changed: time.Now(), Summary: payload[:100]}
+				w.Run.Status = &driver.Status{State: saga.Completed, Changed: time.Now(), Summary: payload[:100]}
 			}
 			if ledger {
-				w.Records = []saga.Record{{Key: "a/" + ref.Key, Value: payload[:200], Version: stage}, {Key: "b/" + ref.Key, Value: payload[:200], Version: stage}}
+				w.Records = []driver.Record{{Key: "a/" + ref.Key, Value: payload[:200], Version: stage}, {Key: "b/" + ref.Key, Value: payload[:200], Version: stage}}
 			}
 			if ledger && stage == 0 {
 				w.Numbers = []saga.Number{{Sequence: "invoices", Key: ref.Key}}

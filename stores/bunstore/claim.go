@@ -7,17 +7,17 @@ import (
 	"strings"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
 // maxUnion bounds the sagas in one query, under SQLite's limit of 500 terms.
 const maxUnion = 100
 
-// Claim implements saga.Store. While nothing is due it only reads.
-func (s *Store) Claim(ctx context.Context, claim saga.Claim) (claimed saga.Claimed, err error) {
+// Claim implements driver.Store. While nothing is due it only reads.
+func (s *Store) Claim(ctx context.Context, claim driver.Claim) (claimed driver.Claimed, err error) {
 	x := s.dialect.syntax()
-	if claim.ID != (saga.RunID{}) {
+	if claim.ID != (driver.RunID{}) {
 		err := s.lease(ctx, &claimed, []any{claim.ID[:]}, claim.Lease, x.lock)
 		return claimed, err
 	}
@@ -25,10 +25,10 @@ func (s *Store) Claim(ctx context.Context, claim saga.Claim) (claimed saga.Claim
 		return claimed, err
 	}
 	// Runs that another claim holds are passed over for those behind them.
-	tried := map[saga.RunID]bool{}
+	tried := map[driver.RunID]bool{}
 	for {
 		wanted := max(0, claim.Limit-len(claimed.Runs))
-		var due []saga.StoredRun
+		var due []driver.StoredRun
 		due, claimed.Next, err = s.peek(ctx, claim.Sagas, claimed.Now, wanted+len(tried)-len(claimed.Runs))
 		var ids []any
 		for _, run := range due {
@@ -40,7 +40,7 @@ func (s *Store) Claim(ctx context.Context, claim saga.Claim) (claimed saga.Claim
 			err = s.lease(ctx, &claimed, ids, claim.Lease, x.lockFree)
 		}
 		if err != nil && len(claimed.Runs) == 0 {
-			return saga.Claimed{}, err
+			return driver.Claimed{}, err
 		}
 		// Runs that are leased already must reach the caller, error or not.
 		if err != nil || len(ids) == 0 {
@@ -52,12 +52,12 @@ func (s *Store) Claim(ctx context.Context, claim saga.Claim) (claimed saga.Claim
 // peek returns the ID and Due of the runs that have been due for longest, and
 // the next time at which one will be. Each saga is its own walk of the index,
 // so a backlog of other sagas costs nothing.
-func (s *Store) peek(ctx context.Context, sagas []string, now time.Time, limit int) (due []saga.StoredRun, next time.Time, err error) {
+func (s *Store) peek(ctx context.Context, sagas []string, now time.Time, limit int) (due []driver.StoredRun, next time.Time, err error) {
 	const (
 		walk = "SELECT * FROM (SELECT id, due FROM folio_runs /*! FORCE INDEX (folio_runs_due) */ WHERE saga = ? AND "
 		both = walk + "due <= ? ORDER BY due LIMIT ?) d UNION ALL " + walk + "due > ? ORDER BY due LIMIT 1) n"
 	)
-	scan := func(rows *sql.Rows) (r saga.StoredRun, err error) {
+	scan := func(rows *sql.Rows) (r driver.StoredRun, err error) {
 		err = rows.Scan((*runID)(&r.ID), (*instant)(&r.Due))
 		return r, err
 	}
@@ -73,14 +73,14 @@ func (s *Store) peek(ctx context.Context, sagas []string, now time.Time, limit i
 		due = append(due, some...)
 	}
 	slices.SortStableFunc(due, byDue)
-	if i := slices.IndexFunc(due, func(r saga.StoredRun) bool { return r.Due.After(now) }); i >= 0 {
+	if i := slices.IndexFunc(due, func(r driver.StoredRun) bool { return r.Due.After(now) }); i >= 0 {
 		return due[:i], due[i].Due, nil
 	}
 	return due, next, nil
 }
 
 // lease adds to claimed those of the runs that are still due.
-func (s *Store) lease(ctx context.Context, claimed *saga.Claimed, ids []any, lease time.Duration, lock string) error {
+func (s *Store) lease(ctx context.Context, claimed *driver.Claimed, ids []any, lease time.Duration, lock string) error {
 	var runs []rules.Run
 	var now time.Time
 	err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) (err error) {
@@ -106,7 +106,7 @@ func (s *Store) lease(ctx context.Context, claimed *saga.Claimed, ids []any, lea
 	return err
 }
 
-func byDue(a, b saga.StoredRun) int { return a.Due.Compare(b.Due) }
+func byDue(a, b driver.StoredRun) int { return a.Due.Compare(b.Due) }
 
 // union repeats a SELECT n times in one statement.
 func union(term string, n int) string {

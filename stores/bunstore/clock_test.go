@@ -11,6 +11,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -20,7 +21,7 @@ func TestAWorkersOwnClockDecidesNothing(t *testing.T) {
 		store := open(t, location)
 		leased, retrying := creation(1, "leased"), creation(2, "retrying")
 		leased.Run.Lease = 5 * time.Minute
-		retrying.Run.Lease, retrying.Run.Status = 0, &saga.Status{State: saga.Waiting, Due: now(t, store).Add(5 * time.Minute)}
+		retrying.Run.Lease, retrying.Run.Status = 0, &driver.Status{State: saga.Waiting, Due: now(t, store).Add(5 * time.Minute)}
 		commit(t, store, leased)
 		commit(t, store, retrying)
 

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"slices"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -13,9 +13,9 @@ import (
 // and so the memory that it takes at both ends.
 const maxTransaction = 16 << 20
 
-// Commit implements saga.Store.
-func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
-	applied := make([]saga.Applied, len(writes))
+// Commit implements driver.Store.
+func (s *Store) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
+	applied := make([]driver.Applied, len(writes))
 	var batch []item
 	size := 0
 	for i := range writes {
@@ -34,7 +34,7 @@ func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied
 	if err := s.commit(ctx, batch); err != nil {
 		return nil, err
 	}
-	if s.guest != nil && slices.ContainsFunc(applied, func(a saga.Applied) bool { return a.Err != nil }) {
+	if s.guest != nil && slices.ContainsFunc(applied, func(a driver.Applied) bool { return a.Err != nil }) {
 		s.guest.behind.Store(true)
 	}
 	return applied, nil
@@ -42,8 +42,8 @@ func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied
 
 // item is a write and the place for its outcome.
 type item struct {
-	*saga.Write
-	applied *saga.Applied
+	*driver.Write
+	applied *driver.Applied
 }
 
 // commit first writes without reading, on the guess that every row is as the
@@ -77,7 +77,7 @@ func (s *Store) commit(ctx context.Context, batch []item) error {
 	return err
 }
 
-func payload(w *saga.Write) (size int) {
+func payload(w *driver.Write) (size int) {
 	for _, record := range w.Records {
 		size += len(record.Value)
 	}

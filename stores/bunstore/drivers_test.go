@@ -13,6 +13,7 @@ import (
 	"github.com/uptrace/bun/driver/pgdriver"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
@@ -110,24 +111,24 @@ func TestWhatCannotBeStoredExactlyIsRefusedAlone(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
 		large := creation(9, "large")
 		large.Run.Entries[0] = make([]byte, 1<<20+1)
-		for cause, w := range map[string]saga.Write{
+		for cause, w := range map[string]driver.Write{
 			"key holds a NUL":          creation(9, "a\x00b"),
 			"is not UTF-8":             creation(9, "a\xff"),
 			"key has 1201 bytes":       creation(9, strings.Repeat("a", 1201)),
 			"entry has 1048577 bytes":  large,
-			"names a record twice":     {Records: []saga.Record{{Key: "k"}, {Key: "k"}}},
-			"its sequence backwards":   {Seeds: []saga.Seed{{Sequence: "s", To: -1}}},
+			"names a record twice":     {Records: []driver.Record{{Key: "k"}, {Key: "k"}}},
+			"its sequence backwards":   {Seeds: []driver.Seed{{Sequence: "s", To: -1}}},
 			"sequence's name holds a ": {Numbers: []saga.Number{{Sequence: "\x00", Key: "a"}}},
 		} {
-			good := saga.Write{Records: []saga.Record{{Key: "beside " + cause}}}
-			applied, err := db.Store.Commit(t.Context(), []saga.Write{w, good})
+			good := driver.Write{Records: []driver.Record{{Key: "beside " + cause}}}
+			applied, err := db.Store.Commit(t.Context(), []driver.Write{w, good})
 			require.NoError(t, err)
 			require.ErrorContains(t, applied[0].Err, cause)
 			require.NoError(t, applied[1].Err)
 		}
 		require.NoError(t, commit(t, db.Store, creation(1, "ab")).Err)
 		require.Zero(t, find(t, db.Store, "a\x00b"))
-		runs, _ := db.Store.List(t.Context(), saga.RunQuery{Saga: "iss\x00ue", Limit: 9})
+		runs, _ := db.Store.List(t.Context(), driver.RunQuery{Saga: "iss\x00ue", Limit: 9})
 		require.Empty(t, runs)
 	})
 }

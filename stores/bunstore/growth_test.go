@@ -12,6 +12,7 @@ import (
 	"modernc.org/sqlite"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -25,11 +26,11 @@ func historicID(i int) (id saga.RunID) {
 // fill stores a big tenant's finished runs, after the oldest few: a small
 // tenant's, and ten that are due.
 func fill(t *testing.T, store saga.Store) {
-	var writes []saga.Write
+	var writes []driver.Write
 	for i := range *history {
 		w, at := creation(0, fmt.Sprint("pedido-", i)), time.Unix(int64(i+1), 0)
 		run := w.Run
-		run.ID, run.Lease, run.Status = historicID(i), 0, &saga.Status{State: saga.Completed, Changed: at}
+		run.ID, run.Lease, run.Status = historicID(i), 0, &driver.Status{State: saga.Completed, Changed: at}
 		run.Create.Tenant, run.Create.Labels = "big", []string{"shop=1"}
 		switch {
 		case i < 10:
@@ -39,7 +40,7 @@ func fill(t *testing.T, store saga.Store) {
 		case i < 30:
 			run.Create.Saga = "refund"
 		}
-		w.Records, w.Numbers = []saga.Record{{Key: run.Create.Key}}, []saga.Number{{Sequence: "s", Key: run.Create.Key}}
+		w.Records, w.Numbers = []driver.Record{{Key: run.Create.Key}}, []saga.Number{{Sequence: "s", Key: run.Create.Key}}
 		if writes = append(writes, w); len(writes) == 500 || i == *history-1 {
 			_, err := store.Commit(t.Context(), writes)
 			require.NoError(t, err)
@@ -90,12 +91,12 @@ func TestWorkDoesNotGrowWithHistory(t *testing.T) {
 		// Plans that are made now, and kept, would rightly scan the table.
 		analyze()
 		first := creation(255, "first")
-		first.Records = []saga.Record{{Key: "first"}}
+		first.Records = []driver.Record{{Key: "first"}}
 		commit(t, store, first)
-		grow := func(n int64) []saga.Write {
-			return []saga.Write{{
-				Run:     &saga.RunWrite{ID: first.Run.ID, Length: n, Entries: [][]byte{nil}},
-				Records: []saga.Record{{Key: "first", Version: n}},
+		grow := func(n int64) []driver.Write {
+			return []driver.Write{{
+				Run:     &driver.RunWrite{ID: first.Run.ID, Length: n, Entries: [][]byte{nil}},
+				Records: []driver.Record{{Key: "first", Version: n}},
 			}}
 		}
 		commit(t, store, grow(1)[0])
@@ -118,14 +119,14 @@ func TestWorkDoesNotGrowWithHistory(t *testing.T) {
 
 			applied, err := s.Commit(ctx, grow(2))
 			check("commit", 1, len(applied), err)
-			applied, err = s.Commit(ctx, []saga.Write{{Wake: []saga.RunID{historicID(15)}, Numbers: []saga.Number{{Sequence: "s", Key: "pedido-7"}}}})
+			applied, err = s.Commit(ctx, []driver.Write{{Wake: []saga.RunID{historicID(15)}, Numbers: []saga.Number{{Sequence: "s", Key: "pedido-7"}}}})
 			check("wake", 1, len(applied), err)
 			found, err := s.Find(ctx, []saga.Ref{{Tenant: "big", Saga: "issue", Key: "pedido-500"}, ref("absent")})
 			check("find", 2, len(found), err)
 			counts, err := s.Count(ctx, time.Now())
 			check("count", 2, len(counts), err)
 			middle := historicID(*history / 2)
-			for _, q := range []saga.RunQuery{
+			for _, q := range []driver.RunQuery{
 				{Tenant: "small"}, {Tenant: "small", Saga: "issue", States: []saga.State{saga.Completed}}, {Tenant: "small", Label: "shop=1"},
 				{Tenant: "big"}, {Tenant: "big", To: middle}, {Tenant: "big", From: middle}, {Tenant: "big", Saga: "refund"},
 				{Tenant: "big", States: []saga.State{saga.Waiting}}, {Tenant: "big", Label: "shop=2"}, {Tenant: "big", Label: "shop=1", To: middle},
@@ -134,9 +135,9 @@ func TestWorkDoesNotGrowWithHistory(t *testing.T) {
 				runs, err := s.List(ctx, q)
 				check(fmt.Sprintf("list %+v", q), 10, len(runs), err)
 			}
-			runs, err := s.List(ctx, saga.RunQuery{Tenant: "big", Key: "pedido-500", Label: "shop=1", Limit: 10})
+			runs, err := s.List(ctx, driver.RunQuery{Tenant: "big", Key: "pedido-500", Label: "shop=1", Limit: 10})
 			check("list by key", 1, len(runs), err)
-			claimed, err := s.Claim(ctx, saga.Claim{Sagas: []string{"issue", "refund"}, Limit: 20, Lease: time.Hour})
+			claimed, err := s.Claim(ctx, driver.Claim{Sagas: []string{"issue", "refund"}, Limit: 20, Lease: time.Hour})
 			check("claim", 10, len(claimed.Runs), err)
 			numbers, _, err := s.Numbers(ctx, saga.NumberQuery{Sequence: "s", After: 500, Limit: 10})
 			check("numbers", 10, len(numbers), err)

@@ -5,7 +5,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -23,8 +23,8 @@ func (p *plan) guess(batch []item, counters *counterMemo) bool {
 				return false
 			}
 			if p.state.Runs[w.ID] == nil {
-				run := rules.Run{StoredRun: saga.StoredRun{ID: w.ID, Epoch: w.Epoch, Length: w.Length}}
-				run.State = saga.Running
+				run := rules.Run{StoredRun: driver.StoredRun{ID: w.ID, Epoch: w.Epoch, Length: w.Length}}
+				run.State = driver.Running
 				p.foundRun(run)
 			}
 		}

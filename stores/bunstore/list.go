@@ -7,14 +7,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
-// List implements saga.Store. Its work grows with the page and the number of
+// List implements driver.Store. Its work grows with the page and the number of
 // sagas, not with the number of runs; only a query by label reads past runs of
 // that label that its other fields rule out.
-func (s *Store) List(ctx context.Context, q saga.RunQuery) ([]saga.StoredRun, error) {
+func (s *Store) List(ctx context.Context, q driver.RunQuery) ([]driver.StoredRun, error) {
 	if q.Limit <= 0 {
 		return nil, nil
 	}
@@ -38,8 +38,8 @@ func newest(runs []rules.Run, limit int) []rules.Run {
 }
 
 // listByKey filters in Go, since a key has at most one run for each saga.
-func (s *Store) listByKey(ctx context.Context, q saga.RunQuery) ([]rules.Run, error) {
-	prefix := refKey(saga.Ref{Tenant: q.Tenant, Key: q.Key})
+func (s *Store) listByKey(ctx context.Context, q driver.RunQuery) ([]rules.Run, error) {
+	prefix := refKey(driver.Ref{Tenant: q.Tenant, Key: q.Key})
 	statement, args := selectRuns+" WHERE ref >= ? AND ref < ?", []any{[]byte(prefix), []byte(prefix + "\xff")}
 	if q.Label != "" {
 		// EXISTS could be planned as a walk of every run that has the label.
@@ -50,11 +50,11 @@ func (s *Store) listByKey(ctx context.Context, q saga.RunQuery) ([]rules.Run, er
 	return slices.DeleteFunc(runs, func(r rules.Run) bool {
 		return r.Tenant != q.Tenant || r.Key != q.Key || q.Saga != "" && r.Saga != q.Saga || !slices.Contains(q.States, r.State) ||
 			q.Unknown && r.Unknown.IsZero() ||
-			bytes.Compare(r.ID[:], q.From[:]) < 0 || q.To != saga.RunID{} && bytes.Compare(r.ID[:], q.To[:]) >= 0
+			bytes.Compare(r.ID[:], q.From[:]) < 0 || q.To != driver.RunID{} && bytes.Compare(r.ID[:], q.To[:]) >= 0
 	}), err
 }
 
-func (s *Store) listByLabel(ctx context.Context, q saga.RunQuery) ([]rules.Run, error) {
+func (s *Store) listByLabel(ctx context.Context, q driver.RunQuery) ([]rules.Run, error) {
 	within, args := bounds("l.run_id", q)
 	statement := "SELECT /*! STRAIGHT_JOIN */ " + runColumns + " FROM folio_labels l CROSS JOIN folio_runs r /*! FORCE INDEX (PRIMARY) */ WHERE " + within +
 		" AND l.tenant = ? AND l.label = ? AND r.id = l.run_id AND r.state IN (" + marks(len(q.States)) + ")"
@@ -70,7 +70,7 @@ func (s *Store) listByLabel(ctx context.Context, q saga.RunQuery) ([]rules.Run, 
 
 // listByState merges one walk of the index for each saga and state. That lets
 // a single index serve every such query, and Count too.
-func (s *Store) listByState(ctx context.Context, q saga.RunQuery) (runs []rules.Run, err error) {
+func (s *Store) listByState(ctx context.Context, q driver.RunQuery) (runs []rules.Run, err error) {
 	sagas := []string{q.Saga}
 	if q.Saga == "" {
 		if sagas, err = s.sagasOf(ctx, q); err != nil {
@@ -99,7 +99,7 @@ func (s *Store) listByState(ctx context.Context, q saga.RunQuery) (runs []rules.
 }
 
 // sagasOf skips through the index from one saga's name to the next.
-func (s *Store) sagasOf(ctx context.Context, q saga.RunQuery) (sagas []string, err error) {
+func (s *Store) sagasOf(ctx context.Context, q driver.RunQuery) (sagas []string, err error) {
 	const first = "SELECT * FROM (SELECT saga FROM folio_runs /*! FORCE INDEX (folio_runs_state) */" +
 		" WHERE state = ? AND tenant = ? AND saga >= ? ORDER BY saga LIMIT 1) w"
 	statement := "SELECT MIN(saga) FROM (" + union(first, len(q.States)) + ") u"
@@ -116,9 +116,9 @@ func (s *Store) sagasOf(ctx context.Context, q saga.RunQuery) (sagas []string, e
 	}
 }
 
-func bounds(column string, q saga.RunQuery) (condition string, args []any) {
+func bounds(column string, q driver.RunQuery) (condition string, args []any) {
 	condition, args = column+" >= ?", []any{q.From[:]}
-	if q.To != (saga.RunID{}) {
+	if q.To != (driver.RunID{}) {
 		condition, args = condition+" AND "+column+" < ?", append(args, q.To[:])
 	}
 	if q.Unknown {
@@ -127,14 +127,14 @@ func bounds(column string, q saga.RunQuery) (condition string, args []any) {
 	return condition, args
 }
 
-// Count implements saga.Store.
-func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
-	scan := func(rows *sql.Rows) (c saga.Count, err error) {
+// Count implements driver.Store.
+func (s *Store) Count(ctx context.Context, expiry time.Time) ([]driver.Count, error) {
+	scan := func(rows *sql.Rows) (c driver.Count, err error) {
 		err = rows.Scan((*string)(&c.State), &c.Tenant, &c.Saga, &c.Runs, (*instant)(&c.Changed), (*instant)(&c.Unknown), &c.InDoubt, &c.Expiring)
 		return c, err
 	}
 	return query(ctx, s, scan,
 		"SELECT state, tenant, saga, COUNT(*), MIN(changed_at), MIN(unknown_since), COUNT(unknown_since), COUNT(CASE WHEN expires <= ? THEN 1 END)"+
 			" FROM folio_runs /*! FORCE INDEX (folio_runs_state) */ WHERE state IN (?, ?, ?) AND tenant >= '' GROUP BY state, tenant, saga",
-		micros(expiry), string(saga.Running), string(saga.Waiting), string(saga.Parked))
+		micros(expiry), string(driver.Running), string(driver.Waiting), string(driver.Parked))
 }

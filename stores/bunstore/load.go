@@ -6,7 +6,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -116,7 +116,7 @@ func scanFence(rows *sql.Rows) (r rules.Run, err error) {
 
 // refKey joins a ref into one value, so that a batch of them is one IN list.
 // Runs that share a tenant and a key are adjacent.
-func refKey(ref saga.Ref) string { return ref.Tenant + "\x00" + ref.Key + "\x00" + ref.Saga }
+func refKey(ref driver.Ref) string { return ref.Tenant + "\x00" + ref.Key + "\x00" + ref.Saga }
 
 // asText returns the distinct keys in order, as arguments for a text column.
 func asText(keys []string) (args []any) {

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -22,7 +22,7 @@ type plan struct {
 	guessed bool
 
 	// What the rows held before.
-	runs     map[saga.RunID]*runChange
+	runs     map[driver.RunID]*runChange
 	versions map[string]int64
 	counters map[string]int64
 
@@ -32,14 +32,14 @@ type plan struct {
 
 type runChange struct {
 	was                      rules.Run
-	keeper                   saga.RunID
+	keeper                   driver.RunID
 	created, settled, leased bool
 }
 
 func newPlan() *plan {
 	return &plan{
 		state:    rules.NewState(),
-		runs:     map[saga.RunID]*runChange{},
+		runs:     map[driver.RunID]*runChange{},
 		versions: map[string]int64{},
 		counters: map[string]int64{},
 		values:   map[string][]byte{},
@@ -59,7 +59,7 @@ func (p *plan) foundCounter(sequence string, last int64) {
 }
 
 func (p *plan) apply(it item) {
-	var taken []saga.Number
+	var taken []driver.Number
 	if *it.applied, taken = p.state.Apply(it.Write, p.now); it.applied.Err != nil {
 		return
 	}
@@ -103,7 +103,7 @@ func (p *plan) write(ctx context.Context, tx *Store) error {
 			c.add(moveCounter, sequence, was, last)
 		}
 	}
-	for _, id := range slices.SortedFunc(maps.Keys(p.runs), func(a, b saga.RunID) int { return bytes.Compare(a[:], b[:]) }) {
+	for _, id := range slices.SortedFunc(maps.Keys(p.runs), func(a, b driver.RunID) int { return bytes.Compare(a[:], b[:]) }) {
 		c.addRun(p.runs[id], p.state.Runs[id])
 	}
 	// Processes that start the same keys collide on the name, not on the ID.

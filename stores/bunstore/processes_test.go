@@ -4,7 +4,7 @@ import (
 	"bufio"
 	"context"
 	"database/sql"
-	"database/sql/driver"
+	sqldriver "database/sql/driver"
 	"fmt"
 	"io"
 	"log"
@@ -18,6 +18,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/bunstore"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
@@ -71,7 +72,7 @@ func act(ctx context.Context, role, location string) error {
 	}
 	switch role {
 	case "take a number":
-		_, err = store.Commit(ctx, []saga.Write{{Numbers: []saga.Number{{Sequence: "s", Key: fmt.Sprint(os.Getpid())}}}})
+		_, err = store.Commit(ctx, []driver.Write{{Numbers: []saga.Number{{Sequence: "s", Key: fmt.Sprint(os.Getpid())}}}})
 	case "hang after committing":
 		err = store.DB().RunInTx(ctx, nil, func(ctx context.Context, tx bun.Tx) error {
 			_, err := issue.Start(ctx, engine, "1", saga.In(store.Tx(tx)))
@@ -94,13 +95,13 @@ func act(ctx context.Context, role, location string) error {
 
 // hangingConnector's connections hang when half of the tables are made.
 type hangingConnector struct {
-	driver driver.Driver
+	driver sqldriver.Driver
 	dsn    string
 }
 
-func (c hangingConnector) Driver() driver.Driver { return c.driver }
+func (c hangingConnector) Driver() sqldriver.Driver { return c.driver }
 
-func (c hangingConnector) Connect(context.Context) (driver.Conn, error) {
+func (c hangingConnector) Connect(context.Context) (sqldriver.Conn, error) {
 	conn, err := c.driver.Open(c.dsn)
 	if err != nil {
 		return nil, err
@@ -109,15 +110,15 @@ func (c hangingConnector) Connect(context.Context) (driver.Conn, error) {
 }
 
 type fullConn interface {
-	driver.Conn
-	driver.ConnBeginTx
-	driver.QueryerContext
-	driver.ExecerContext
+	sqldriver.Conn
+	sqldriver.ConnBeginTx
+	sqldriver.QueryerContext
+	sqldriver.ExecerContext
 }
 
 type hangingConn struct{ fullConn }
 
-func (c hangingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
+func (c hangingConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
 	if strings.HasPrefix(query, "CREATE TABLE") && strings.Contains(query, "folio_records") {
 		hang()
 	}

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
-// Prune implements saga.Store. It works in short transactions, so as not to
+// Prune implements driver.Store. It works in short transactions, so as not to
 // hold up the engine.
 func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (pruned int, err error) {
 	for pruned < limit {
@@ -17,7 +17,7 @@ func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (pruned 
 				"SELECT id FROM folio_runs r /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ?"+
 					" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?)"+
 					" ORDER BY prunable LIMIT ?"+tx.dialect.syntax().lockFree,
-				micros(before), string(saga.Running), string(saga.Waiting), string(saga.Parked), min(limit-pruned, maxList))
+				micros(before), string(driver.Running), string(driver.Waiting), string(driver.Parked), min(limit-pruned, maxList))
 			if err != nil {
 				return err
 			}

@@ -5,7 +5,7 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -16,8 +16,8 @@ const (
 	selectRecords = "SELECT name, data, version FROM folio_records"
 )
 
-// Find implements saga.Store.
-func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
+// Find implements driver.Store.
+func (s *Store) Find(ctx context.Context, refs []driver.Ref) ([]driver.StoredRun, error) {
 	keys := make([]string, len(refs))
 	for i, ref := range refs {
 		keys[i] = refKey(ref)
@@ -26,11 +26,11 @@ func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, er
 	if err != nil {
 		return nil, err
 	}
-	byRef := make(map[saga.Ref]*rules.Run, len(runs))
+	byRef := make(map[driver.Ref]*rules.Run, len(runs))
 	for i := range runs {
 		byRef[runs[i].Ref] = &runs[i]
 	}
-	found := make([]saga.StoredRun, len(refs))
+	found := make([]driver.StoredRun, len(refs))
 	for i, ref := range refs {
 		if run := byRef[ref]; run != nil {
 			found[i] = run.StoredRun
@@ -39,22 +39,22 @@ func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, er
 	return found, nil
 }
 
-// Journal implements saga.Store.
-func (s *Store) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
+// Journal implements driver.Store.
+func (s *Store) Journal(ctx context.Context, id driver.RunID, skip int64) ([][]byte, error) {
 	return query(ctx, s, scanOne[[]byte], "SELECT entry FROM folio_journal WHERE run_id = ? AND seq >= ? ORDER BY seq", id[:], skip)
 }
 
-// Records implements saga.Store.
-func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+// Records implements driver.Store.
+func (s *Store) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	records, err := among(ctx, s, scanRecord, selectRecords+" WHERE name IN (%s)"+s.latest(), asBytes(keys))
 	if err != nil {
 		return nil, err
 	}
-	byKey := make(map[string]saga.Record, len(records))
+	byKey := make(map[string]driver.Record, len(records))
 	for _, record := range records {
 		byKey[record.Key] = record
 	}
-	found := make([]saga.Record, len(keys))
+	found := make([]driver.Record, len(keys))
 	for i, key := range keys {
 		found[i] = byKey[key]
 		found[i].Key = key
@@ -62,17 +62,17 @@ func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, erro
 	return found, nil
 }
 
-// Scan implements saga.Store.
-func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+// Scan implements driver.Store.
+func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]driver.Record, error) {
 	return query(ctx, s, scanRecord, selectRecords+" WHERE name >= ? AND name < ? ORDER BY name LIMIT ?", []byte(from), []byte(to), max(limit, 0))
 }
 
-// Numbers implements saga.Store.
-func (s *Store) Numbers(ctx context.Context, q saga.NumberQuery) (numbers []saga.Number, last int64, err error) {
+// Numbers implements driver.Store.
+func (s *Store) Numbers(ctx context.Context, q driver.NumberQuery) (numbers []driver.Number, last int64, err error) {
 	if last, err = one(ctx, s, scanOne[int64], "SELECT counter FROM folio_counters WHERE series = ?", q.Sequence); err != nil {
 		return nil, 0, err
 	}
-	scan := func(rows *sql.Rows) (n saga.Number, err error) {
+	scan := func(rows *sql.Rows) (n driver.Number, err error) {
 		n.Sequence = q.Sequence
 		err = rows.Scan(&n.Key, &n.Value)
 		return n, err
@@ -96,21 +96,21 @@ func scanRun(rows *sql.Rows) (r rules.Run, err error) {
 	return r, err
 }
 
-func stored(runs []rules.Run) []saga.StoredRun {
-	plain := make([]saga.StoredRun, len(runs))
+func stored(runs []rules.Run) []driver.StoredRun {
+	plain := make([]driver.StoredRun, len(runs))
 	for i := range runs {
 		plain[i] = runs[i].StoredRun
 	}
 	return plain
 }
 
-func scanRecord(rows *sql.Rows) (r saga.Record, err error) {
+func scanRecord(rows *sql.Rows) (r driver.Record, err error) {
 	err = rows.Scan(&r.Key, &r.Value, &r.Version)
 	return r, err
 }
 
-// runID scans a saga.RunID.
-type runID saga.RunID
+// runID scans a driver.RunID.
+type runID driver.RunID
 
 func (id *runID) Scan(value any) error {
 	b, ok := value.([]byte)

@@ -19,10 +19,10 @@ import (
 
 	"github.com/uptrace/bun"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
-// Store is a saga.Store in a SQL database. Any number of processes may share
+// Store is a driver.Store in a SQL database. Any number of processes may share
 // its tables.
 type Store struct {
 	*database
@@ -41,7 +41,7 @@ type database struct {
 	counters counterMemo
 }
 
-var _ saga.Store = (*Store)(nil)
+var _ driver.Store = (*Store)(nil)
 
 // New returns a store in db. It creates the tables if they are missing, and
 // refuses a database whose settings could lose committed data or whose schema
@@ -77,7 +77,7 @@ func (s *Store) Close() error {
 	return err
 }
 
-// Now implements saga.Store.
+// Now implements driver.Store.
 func (s *Store) Now(ctx context.Context) (time.Time, error) { return s.dialect.now(ctx, s) }
 
 // named gives the tables in a statement their prefix. It is applied before any

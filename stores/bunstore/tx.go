@@ -9,7 +9,7 @@ import (
 
 	"github.com/uptrace/bun"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // guestTries bounds the attempts at a write in the application's transaction,
@@ -30,7 +30,7 @@ type guest struct {
 //
 // Rows that it touches stay locked until tx ends, and an engine that needs one
 // of them waits. Keep tx short, and never wait for a run inside it.
-func (s *Store) Tx(tx bun.Tx) saga.Store {
+func (s *Store) Tx(tx bun.Tx) driver.Store {
 	return &Store{database: s.database, tx: tx.Tx, guest: new(guest)}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -50,13 +51,13 @@ func TestARunCommitsOrRollsBackWithItsOrder(t *testing.T) {
 func TestNothingCanBeClaimedBeforeTheCommit(t *testing.T) {
 	each(t, databases, func(t *testing.T, _ testdb.Kind, location string) {
 		store := open(t, location)
-		claim := func() []saga.StoredRun {
-			claimed, err := store.Claim(patient(t), saga.Claim{Sagas: []string{"issue"}, Limit: 1, Lease: time.Hour})
+		claim := func() []driver.StoredRun {
+			claimed, err := store.Claim(patient(t), driver.Claim{Sagas: []string{"issue"}, Limit: 1, Lease: time.Hour})
 			require.NoError(t, err)
 			return claimed.Runs
 		}
 		tx, w := begin(t, store.DB(), nil), creation(1, "a")
-		w.Run.Lease, w.Run.Status = 0, &saga.Status{State: saga.Waiting, Due: time.Unix(1, 0)}
+		w.Run.Lease, w.Run.Status = 0, &driver.Status{State: saga.Waiting, Due: time.Unix(1, 0)}
 		require.NoError(t, commit(t, store.Tx(tx), w).Err)
 		require.Empty(t, claim())
 		require.NoError(t, tx.Commit())
@@ -69,11 +70,11 @@ func TestAClaimPassesOverLockedRuns(t *testing.T) {
 		store := open(t, location)
 		for i, key := range []string{"locked", "free"} {
 			w := creation(byte(i+1), key)
-			w.Run.Lease, w.Run.Status = 0, &saga.Status{State: saga.Waiting, Due: time.Unix(int64(i+1), 0)}
+			w.Run.Lease, w.Run.Status = 0, &driver.Status{State: saga.Waiting, Due: time.Unix(int64(i+1), 0)}
 			require.NoError(t, commit(t, store, w).Err)
 		}
-		commit(t, store.Tx(begin(t, store.DB(), nil)), saga.Write{Wake: []saga.RunID{{1}}})
-		claimed, err := store.Claim(patient(t), saga.Claim{Sagas: []string{"issue"}, Limit: 1, Lease: time.Hour})
+		commit(t, store.Tx(begin(t, store.DB(), nil)), driver.Write{Wake: []saga.RunID{{1}}})
+		claimed, err := store.Claim(patient(t), driver.Claim{Sagas: []string{"issue"}, Limit: 1, Lease: time.Hour})
 		require.NoError(t, err)
 		require.Len(t, claimed.Runs, 1)
 		require.Equal(t, "free", claimed.Runs[0].Key)
@@ -84,15 +85,15 @@ func TestARefusedWriteLeavesTheTransactionUsable(t *testing.T) {
 	each(t, databases, func(t *testing.T, _ testdb.Kind, location string) {
 		store := open(t, location)
 		run(t, store.DB(), createInvoices)
-		commit(t, store, saga.Write{Records: []saga.Record{{Key: "taken"}}})
+		commit(t, store, driver.Write{Records: []driver.Record{{Key: "taken"}}})
 		commit(t, store, creation(1, "a"))
 
 		tx := begin(t, store.DB(), nil)
 		run(t, tx, "INSERT INTO invoices VALUES ('before', 1)")
-		require.ErrorIs(t, commit(t, store.Tx(tx), creation(2, "a")).Err, saga.ErrStale)
+		require.ErrorIs(t, commit(t, store.Tx(tx), creation(2, "a")).Err, driver.ErrStale)
 		half := creation(3, "b")
-		half.Records = []saga.Record{{Key: "taken"}}
-		require.ErrorIs(t, commit(t, store.Tx(tx), half).Err, saga.ErrContended)
+		half.Records = []driver.Record{{Key: "taken"}}
+		require.ErrorIs(t, commit(t, store.Tx(tx), half).Err, driver.ErrContended)
 		run(t, tx, "INSERT INTO invoices VALUES ('after', 2)")
 		require.NoError(t, tx.Commit())
 
@@ -107,7 +108,7 @@ func TestATransactionFindsTheRunThatBeatIt(t *testing.T) {
 		bound := store.Tx(begin(t, store.DB(), nil)) // REPEATABLE READ on MySQL
 		require.Zero(t, find(t, bound, "a"))
 		require.NoError(t, commit(t, store, creation(1, "a")).Err)
-		require.ErrorIs(t, commit(t, bound, creation(2, "a")).Err, saga.ErrStale)
+		require.ErrorIs(t, commit(t, bound, creation(2, "a")).Err, driver.ErrStale)
 		require.Equal(t, saga.RunID{1}, find(t, bound, "a").ID)
 	})
 }
@@ -130,7 +131,7 @@ func TestASnapshotThatHidesTheRunAsksForANewTransaction(t *testing.T) {
 		tx := begin(t, store.DB(), &sql.TxOptions{Isolation: sql.LevelRepeatableRead})
 		require.Zero(t, find(t, store.Tx(tx), "a"))
 		commit(t, store, creation(1, "a"))
-		_, err := store.Tx(tx).Commit(t.Context(), []saga.Write{creation(2, "a")})
+		_, err := store.Tx(tx).Commit(t.Context(), []driver.Write{creation(2, "a")})
 		require.ErrorContains(t, err, "roll it back and try again")
 	})
 	t.Run("sqlite", func(t *testing.T) {
@@ -138,7 +139,7 @@ func TestASnapshotThatHidesTheRunAsksForANewTransaction(t *testing.T) {
 		tx := begin(t, store.DB(), nil)
 		column[int](t, tx, "SELECT COUNT(*) FROM folio_runs")
 		commit(t, store, creation(1, "a"))
-		_, err := store.Tx(tx).Commit(t.Context(), []saga.Write{creation(2, "a")})
+		_, err := store.Tx(tx).Commit(t.Context(), []driver.Write{creation(2, "a")})
 		require.ErrorContains(t, err, "_txlock=immediate")
 	})
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/bunstore"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
@@ -104,23 +105,23 @@ func begin(t *testing.T, db *bun.DB, options *sql.TxOptions) bun.Tx {
 	return tx
 }
 
-func commit(t *testing.T, store saga.Store, w saga.Write) saga.Applied {
+func commit(t *testing.T, store saga.Store, w driver.Write) driver.Applied {
 	t.Helper()
-	applied, err := store.Commit(patient(t), []saga.Write{w})
+	applied, err := store.Commit(patient(t), []driver.Write{w})
 	require.NoError(t, err)
 	return applied[0]
 }
 
-func creation(id byte, key string) saga.Write {
-	return saga.Write{Run: &saga.RunWrite{
-		ID: saga.RunID{id}, Create: &saga.NewRun{Ref: ref(key), Fingerprint: make([]byte, 32)},
+func creation(id byte, key string) driver.Write {
+	return driver.Write{Run: &driver.RunWrite{
+		ID: saga.RunID{id}, Create: &driver.NewRun{Ref: ref(key), Fingerprint: make([]byte, 32)},
 		Entries: [][]byte{[]byte("created")}, Lease: time.Hour,
 	}}
 }
 
 func ref(key string) saga.Ref { return saga.Ref{Saga: "issue", Key: key} }
 
-func find(t *testing.T, store saga.Store, key string) saga.StoredRun {
+func find(t *testing.T, store saga.Store, key string) driver.StoredRun {
 	t.Helper()
 	runs, err := store.Find(patient(t), []saga.Ref{ref(key)})
 	require.NoError(t, err)

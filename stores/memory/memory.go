@@ -1,4 +1,4 @@
-// Package memory is a saga.Store for tests. It keeps the whole contract except
+// Package memory is a driver.Store for tests. It keeps the whole contract except
 // durability: what it holds ends with the process.
 //
 // Its clock is time.Now and it starts no goroutine, so it works inside a
@@ -12,7 +12,7 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
@@ -22,28 +22,28 @@ type Store struct {
 	mu    sync.Mutex
 	state *rules.State
 
-	runs       map[saga.RunID]*run
+	runs       map[driver.RunID]*run
 	tenants    map[string]*btree.Map[string, *run] // by ID
 	queues     map[string]*btree.BTreeG[slot]      // by saga: the runs that have a due time
-	unfinished map[saga.RunID]*run
+	unfinished map[driver.RunID]*run
 	prunable   *btree.BTreeG[slot]
 
-	records btree.Map[string, saga.Record]
-	numbers map[string][]saga.Number // by sequence, in order of value
+	records btree.Map[string, driver.Record]
+	numbers map[string][]driver.Number // by sequence, in order of value
 }
 
-var _ saga.Store = (*Store)(nil)
+var _ driver.Store = (*Store)(nil)
 
 // New returns an empty store.
 func New() *Store {
 	return &Store{
 		state:      rules.NewState(),
-		runs:       map[saga.RunID]*run{},
+		runs:       map[driver.RunID]*run{},
 		tenants:    map[string]*btree.Map[string, *run]{},
 		queues:     map[string]*btree.BTreeG[slot]{},
-		unfinished: map[saga.RunID]*run{},
+		unfinished: map[driver.RunID]*run{},
 		prunable:   btree.NewBTreeG(slot.before),
-		numbers:    map[string][]saga.Number{},
+		numbers:    map[string][]driver.Number{},
 	}
 }
 
@@ -59,13 +59,13 @@ func locked[T any](ctx context.Context, s *Store, f func() T) (result T, err err
 
 func clock() time.Time { return rules.Micro(time.Now()) }
 
-// Now implements saga.Store.
+// Now implements driver.Store.
 func (s *Store) Now(ctx context.Context) (time.Time, error) { return clock(), ctx.Err() }
 
-// Commit implements saga.Store.
-func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
-	return locked(ctx, s, func() []saga.Applied {
-		applied, now := make([]saga.Applied, len(writes)), clock()
+// Commit implements driver.Store.
+func (s *Store) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
+	return locked(ctx, s, func() []driver.Applied {
+		applied, now := make([]driver.Applied, len(writes)), clock()
 		for i := range writes {
 			applied[i] = s.apply(&writes[i], now)
 		}
@@ -73,9 +73,9 @@ func (s *Store) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied
 	})
 }
 
-func (s *Store) apply(w *saga.Write, now time.Time) saga.Applied {
+func (s *Store) apply(w *driver.Write, now time.Time) driver.Applied {
 	if err := rules.Check(w); err != nil {
-		return saga.Applied{Err: err}
+		return driver.Applied{Err: err}
 	}
 	applied, taken := s.state.Apply(w, now)
 	if applied.Err != nil {

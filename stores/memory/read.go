@@ -7,14 +7,14 @@ import (
 	"sort"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
-// Find implements saga.Store.
-func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
-	return locked(ctx, s, func() []saga.StoredRun {
-		found := make([]saga.StoredRun, len(refs))
+// Find implements driver.Store.
+func (s *Store) Find(ctx context.Context, refs []driver.Ref) ([]driver.StoredRun, error) {
+	return locked(ctx, s, func() []driver.StoredRun {
+		found := make([]driver.StoredRun, len(refs))
 		for i, ref := range refs {
 			if id, ok := s.state.Refs[ref]; ok {
 				found[i] = s.runs[id].StoredRun
@@ -24,8 +24,8 @@ func (s *Store) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, er
 	})
 }
 
-// Journal implements saga.Store.
-func (s *Store) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
+// Journal implements driver.Store.
+func (s *Store) Journal(ctx context.Context, id driver.RunID, skip int64) ([][]byte, error) {
 	return locked(ctx, s, func() [][]byte {
 		r := s.runs[id]
 		if r == nil || skip >= r.Length {
@@ -36,9 +36,9 @@ func (s *Store) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byt
 	})
 }
 
-// List implements saga.Store.
-func (s *Store) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun, error) {
-	return locked(ctx, s, func() (runs []saga.StoredRun) {
+// List implements driver.Store.
+func (s *Store) List(ctx context.Context, query driver.RunQuery) ([]driver.StoredRun, error) {
+	return locked(ctx, s, func() (runs []driver.StoredRun) {
 		visit := func(_ string, r *run) bool {
 			if len(runs) >= query.Limit || bytes.Compare(r.ID[:], query.From[:]) < 0 {
 				return false
@@ -50,7 +50,7 @@ func (s *Store) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun
 		}
 		switch tenant := s.tenants[query.Tenant]; {
 		case tenant == nil:
-		case query.To == saga.RunID{}:
+		case query.To == driver.RunID{}:
 			tenant.Reverse(visit)
 		default:
 			tenant.Descend(string(query.To[:]), visit)
@@ -59,7 +59,7 @@ func (s *Store) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun
 	})
 }
 
-func (r *run) matches(q *saga.RunQuery) bool {
+func (r *run) matches(q *driver.RunQuery) bool {
 	return (q.Saga == "" || q.Saga == r.Saga) &&
 		(q.Key == "" || q.Key == r.Key) &&
 		(!q.Unknown || !r.Unknown.IsZero()) &&
@@ -67,12 +67,12 @@ func (r *run) matches(q *saga.RunQuery) bool {
 		(len(q.States) == 0 || slices.Contains(q.States, r.State))
 }
 
-// Count implements saga.Store.
-func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
-	return locked(ctx, s, func() (counts []saga.Count) {
-		places := map[saga.Count]int{}
+// Count implements driver.Store.
+func (s *Store) Count(ctx context.Context, expiry time.Time) ([]driver.Count, error) {
+	return locked(ctx, s, func() (counts []driver.Count) {
+		places := map[driver.Count]int{}
 		for _, r := range s.unfinished {
-			group := saga.Count{Tenant: r.Tenant, Saga: r.Saga, State: r.State}
+			group := driver.Count{Tenant: r.Tenant, Saga: r.Saga, State: r.State}
 			if _, ok := places[group]; !ok {
 				places[group], counts = len(counts), append(counts, group)
 			}
@@ -90,10 +90,10 @@ func (s *Store) Count(ctx context.Context, expiry time.Time) ([]saga.Count, erro
 	})
 }
 
-// Records implements saga.Store.
-func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
-	return locked(ctx, s, func() []saga.Record {
-		records := make([]saga.Record, len(keys))
+// Records implements driver.Store.
+func (s *Store) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
+	return locked(ctx, s, func() []driver.Record {
+		records := make([]driver.Record, len(keys))
 		for i, key := range keys {
 			records[i], _ = s.records.Get(key)
 			records[i].Key = key
@@ -102,10 +102,10 @@ func (s *Store) Records(ctx context.Context, keys []string) ([]saga.Record, erro
 	})
 }
 
-// Scan implements saga.Store.
-func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
-	return locked(ctx, s, func() (records []saga.Record) {
-		s.records.Ascend(from, func(key string, record saga.Record) bool {
+// Scan implements driver.Store.
+func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]driver.Record, error) {
+	return locked(ctx, s, func() (records []driver.Record) {
+		s.records.Ascend(from, func(key string, record driver.Record) bool {
 			if key >= to || len(records) >= limit {
 				return false
 			}
@@ -116,9 +116,9 @@ func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]saga.Re
 	})
 }
 
-// Numbers implements saga.Store.
-func (s *Store) Numbers(ctx context.Context, query saga.NumberQuery) (numbers []saga.Number, last int64, err error) {
-	numbers, err = locked(ctx, s, func() []saga.Number {
+// Numbers implements driver.Store.
+func (s *Store) Numbers(ctx context.Context, query driver.NumberQuery) (numbers []driver.Number, last int64, err error) {
+	numbers, err = locked(ctx, s, func() []driver.Number {
 		last = s.state.Counters[query.Sequence]
 		if query.Key == "" {
 			all := s.numbers[query.Sequence]
@@ -126,7 +126,7 @@ func (s *Store) Numbers(ctx context.Context, query saga.NumberQuery) (numbers []
 			return slices.Clone(first(all[start:], query.Limit))
 		}
 		if value, ok := s.state.Numbers[rules.Taker{Sequence: query.Sequence, Key: query.Key}]; ok {
-			return []saga.Number{{Sequence: query.Sequence, Key: query.Key, Value: value}}
+			return []driver.Number{{Sequence: query.Sequence, Key: query.Key, Value: value}}
 		}
 		return nil
 	})

@@ -9,14 +9,14 @@ import (
 
 	"github.com/tidwall/btree"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
 type run struct {
 	*rules.Run
 	labels  []string
-	keeper  saga.RunID
+	keeper  driver.RunID
 	journal [][]byte // the last entries, if the first were pruned
 
 	queued, aged slot // where index last filed it
@@ -25,13 +25,13 @@ type run struct {
 // slot is a run's place in an index by time.
 type slot struct {
 	at time.Time
-	id saga.RunID
+	id driver.RunID
 }
 
 func (a slot) compare(b slot) int { return cmp.Or(a.at.Compare(b.at), bytes.Compare(a.id[:], b.id[:])) }
 func (a slot) before(b slot) bool { return a.compare(b) < 0 }
 
-func (s *Store) add(w *saga.RunWrite) {
+func (s *Store) add(w *driver.RunWrite) {
 	r := &run{Run: s.state.Runs[w.ID], labels: slices.Clone(w.Create.Labels), keeper: w.Create.Keeper}
 	s.runs[r.ID] = r
 	if s.tenants[r.Tenant] == nil {
@@ -61,10 +61,10 @@ func (s *Store) index(r *run) {
 	}
 }
 
-// Claim implements saga.Store.
-func (s *Store) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
-	return locked(ctx, s, func() saga.Claimed {
-		claimed := saga.Claimed{Now: clock()}
+// Claim implements driver.Store.
+func (s *Store) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
+	return locked(ctx, s, func() driver.Claimed {
+		claimed := driver.Claimed{Now: clock()}
 		for _, due := range s.due(claim, claimed.Now) {
 			r := s.runs[due.id]
 			r.Claim(claimed.Now, claim.Lease)
@@ -79,8 +79,8 @@ func (s *Store) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, erro
 	})
 }
 
-func (s *Store) due(claim saga.Claim, now time.Time) (due []slot) {
-	if claim.ID != (saga.RunID{}) {
+func (s *Store) due(claim driver.Claim, now time.Time) (due []slot) {
+	if claim.ID != (driver.RunID{}) {
 		if r := s.runs[claim.ID]; r != nil && r.IsDue(now) {
 			return []slot{r.queued}
 		}
@@ -109,7 +109,7 @@ func (s *Store) ascend(sagas []string, from time.Time, visit func(next slot, see
 	}
 }
 
-// Prune implements saga.Store.
+// Prune implements driver.Store.
 func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
 	return locked(ctx, s, func() (pruned int) {
 		for oldest := range s.prunable.Copy().Scan {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/sqlite"
 )
 
@@ -21,7 +21,7 @@ func TestAPathIsAFileName(t *testing.T) {
 	for version := range int64(2) {
 		store, err := sqlite.Open(t.Context(), name)
 		require.NoError(t, err)
-		applied, err := store.Commit(t.Context(), []saga.Write{{Records: []saga.Record{{Key: "k", Version: version}}}})
+		applied, err := store.Commit(t.Context(), []driver.Write{{Records: []driver.Record{{Key: "k", Version: version}}}})
 		require.NoError(t, err)
 		require.NoError(t, applied[0].Err, "it holds what was written before it was closed")
 		require.NoError(t, store.Close())

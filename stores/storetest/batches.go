@@ -8,13 +8,13 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var batchChecks = []check{
 	{"an empty batch does nothing", func(t *tester) {
 		t.commit()
-		require.Empty(t, t.apply(saga.Write{}).Numbers)
+		require.Empty(t, t.apply(driver.Write{}).Numbers)
 		runs, err := t.store.Find(t.Context(), nil)
 		require.NoError(t, err)
 		require.Empty(t, runs)
@@ -31,55 +31,55 @@ var batchChecks = []check{
 			together(stale.add("x"), take("s", "b")),
 			put("k", "v", 3),
 			together(c.create(), take("s", "c")))
-		require.Equal(t, []error{nil, saga.ErrStale, saga.ErrContended, nil}, reasons(applied))
+		require.Equal(t, []error{nil, driver.ErrStale, driver.ErrContended, nil}, reasons(applied))
 		require.Equal(t, []int64{1}, applied[0].Numbers)
 		require.Equal(t, []int64{2}, applied[3].Numbers, "a refused write leaves no hole")
 		require.Equal(t, []int64{2, 1, 1}, []int64{t.find(a).Length, t.find(b).Length, t.find(c).Length})
 	}},
 	{"a refused write leaves nothing behind", func(t *tester) {
-		sleeper := t.rest("sleeper", saga.Status{State: saga.Parked})
+		sleeper := t.rest("sleeper", driver.Status{State: driver.Parked})
 		t.apply(take("full", "first"))
-		exhausted := saga.Write{Numbers: []saga.Number{{Sequence: "full", Key: "second", Value: 1}}}
+		exhausted := driver.Write{Numbers: []driver.Number{{Sequence: "full", Key: "second", Value: 1}}}
 		for _, flaw := range []struct {
-			part   saga.Write
+			part   driver.Write
 			reason error
-		}{{put("other", "v", 1), saga.ErrContended}, {seed("full", 0, 9), saga.ErrContended}, {exhausted, saga.ErrExhausted}} {
+		}{{put("other", "v", 1), driver.ErrContended}, {seed("full", 0, 9), driver.ErrContended}, {exhausted, driver.ErrExhausted}} {
 			r := t.newRun("a")
 			t.refuse(together(r.create("label"), put("k", "v", 0), seed("s", 0, 5), take("s", "a"), wake(sleeper), flaw.part), flaw.reason)
 			require.Zero(t, t.find(r))
 			require.Empty(t, t.journal(r, 0))
-			require.Empty(t, t.list(saga.RunQuery{Label: "label", Limit: 9}))
+			require.Empty(t, t.list(driver.RunQuery{Label: "label", Limit: 9}))
 			t.hasRecord("k", "", 0)
-			numbers, last := t.numbers(saga.NumberQuery{Sequence: "s", Limit: 9})
+			numbers, last := t.numbers(driver.NumberQuery{Sequence: "s", Limit: 9})
 			require.Empty(t, numbers)
 			require.Zero(t, last)
-			require.Equal(t, saga.Parked, t.find(sleeper).State)
+			require.Equal(t, driver.Parked, t.find(sleeper).State)
 		}
-		t.refuse(together(t.newRun("absent").add("x"), put("other", "v", 1), exhausted), saga.ErrStale, "the first reason is reported")
-		t.refuse(together(put("other", "v", 1), exhausted), saga.ErrContended, "the first reason is reported")
+		t.refuse(together(t.newRun("absent").add("x"), put("other", "v", 1), exhausted), driver.ErrStale, "the first reason is reported")
+		t.refuse(together(put("other", "v", 1), exhausted), driver.ErrContended, "the first reason is reported")
 	}},
 	{"each write sees those before it", func(t *tester) {
 		a, rival := t.newRun("a"), t.newRun("a")
 		applied := t.commit(
-			a.create(), rival.create(), a.add("x"), a.settle(saga.Status{State: saga.Parked}), a.renew(time.Hour), wake(a),
+			a.create(), rival.create(), a.add("x"), a.settle(driver.Status{State: driver.Parked}), a.renew(time.Hour), wake(a),
 			put("k", "1", 0), put("k", "rival", 0), put("k", "2", 1),
 			seed("s", 0, 10), take("s", "a"), take("s", "b", "a"))
-		require.Equal(t, []error{nil, saga.ErrStale, nil, nil, saga.ErrStale, nil, nil, saga.ErrContended, nil, nil, nil, nil}, reasons(applied))
+		require.Equal(t, []error{nil, driver.ErrStale, nil, nil, driver.ErrStale, nil, nil, driver.ErrContended, nil, nil, nil, nil}, reasons(applied))
 		require.Equal(t, []int64{12, 11}, applied[11].Numbers)
-		require.Equal(t, saga.Waiting, t.find(a).State)
+		require.Equal(t, driver.Waiting, t.find(a).State)
 		require.Equal(t, []string{"created", "x", "parked"}, t.journal(a, 0))
 		t.hasRecord("k", "2", 2)
 	}},
 	{"a batch may be large", func(t *tester) {
 		const size = 600
-		var creates, finishes []saga.Write
-		var refs []saga.Ref
+		var creates, finishes []driver.Write
+		var refs []driver.Ref
 		var keys []string
 		for i := range size {
 			r := t.newRun(fmt.Sprint("pedido-", i))
 			refs, keys = append(refs, r.ref), append(keys, r.ref.Key)
 			creates = append(creates, together(r.create("label"), take("s", r.ref.Key), put(r.ref.Key, "sent", 0)))
-			finishes = append(finishes, together(r.settle(saga.Status{State: saga.Completed, Summary: []byte(r.ref.Key)}), put(r.ref.Key, "done", 1)))
+			finishes = append(finishes, together(r.settle(driver.Status{State: driver.Completed, Summary: []byte(r.ref.Key)}), put(r.ref.Key, "done", 1)))
 		}
 		require.Equal(t, []int64{size}, t.apply(creates...).Numbers)
 		t.apply(finishes...)
@@ -89,7 +89,7 @@ var batchChecks = []check{
 		require.NoError(t, err)
 		for i, key := range keys {
 			require.Equal(t, key, string(runs[i].Summary))
-			require.Equal(t, saga.Record{Key: key, Value: []byte("done"), Version: 2}, records[i])
+			require.Equal(t, driver.Record{Key: key, Value: []byte("done"), Version: 2}, records[i])
 		}
 		require.Equal(t, size, t.prune(future, 2*size))
 	}},
@@ -99,7 +99,7 @@ var batchChecks = []check{
 		t.race(writers, func(writer int) error {
 			for round := range rounds {
 				key := fmt.Sprint(writer, "-", round)
-				batch := []saga.Write{take("s", key), wake(runs[0]), runs[1].renew(time.Hour), wake(runs[2]), take("t", key)}
+				batch := []driver.Write{take("s", key), wake(runs[0]), runs[1].renew(time.Hour), wake(runs[2]), take("t", key)}
 				if writer%2 == 1 {
 					slices.Reverse(batch)
 				}
@@ -117,11 +117,11 @@ var batchChecks = []check{
 }
 
 // reasons returns each write's error, unwrapped if the contract names it.
-func reasons(applied []saga.Applied) []error {
+func reasons(applied []driver.Applied) []error {
 	all := make([]error, len(applied))
 	for i, a := range applied {
 		all[i] = a.Err
-		for _, reason := range []error{saga.ErrStale, saga.ErrContended, saga.ErrExhausted} {
+		for _, reason := range []error{driver.ErrStale, driver.ErrContended, driver.ErrExhausted} {
 			if errors.Is(a.Err, reason) {
 				all[i] = reason
 			}

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 	"github.com/folio/folio/stores/storetest"
 )
@@ -21,15 +22,15 @@ import (
 type broken struct {
 	saga.Store
 	// before changes a write, which it may do freely, on its way in.
-	before func(s saga.Store, w *saga.Write)
-	commit func(ctx context.Context, s saga.Store, writes []saga.Write) ([]saga.Applied, error)
-	claim  func(ctx context.Context, s saga.Store, claim saga.Claim) (saga.Claimed, error)
+	before func(s saga.Store, w *driver.Write)
+	commit func(ctx context.Context, s saga.Store, writes []driver.Write) ([]driver.Applied, error)
+	claim  func(ctx context.Context, s saga.Store, claim driver.Claim) (driver.Claimed, error)
 	prune  func(ctx context.Context, s saga.Store, before time.Time, limit int) (int, error)
 
 	caughtBy string
 }
 
-func (b broken) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (b broken) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if b.commit != nil {
 		return b.commit(ctx, b.Store, writes)
 	}
@@ -47,7 +48,7 @@ func (b broken) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied
 	return b.Store.Commit(ctx, writes)
 }
 
-func (b broken) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (b broken) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	if b.claim != nil {
 		return b.claim(ctx, b.Store, claim)
 	}
@@ -61,8 +62,8 @@ func (b broken) Prune(ctx context.Context, before time.Time, limit int) (int, er
 	return b.Store.Prune(ctx, before, limit)
 }
 
-func current(s saga.Store, id saga.RunID) (run saga.StoredRun) {
-	runs, _ := s.List(context.Background(), saga.RunQuery{From: id, Limit: 1000})
+func current(s saga.Store, id saga.RunID) (run driver.StoredRun) {
+	runs, _ := s.List(context.Background(), driver.RunQuery{From: id, Limit: 1000})
 	if len(runs) > 0 {
 		run = runs[len(runs)-1]
 	}
@@ -70,53 +71,53 @@ func current(s saga.Store, id saga.RunID) (run saga.StoredRun) {
 }
 
 var faults = map[string]broken{
-	"ignores the epoch": {caughtBy: "claims/an expired lease passes on and fences its owner", before: func(s saga.Store, w *saga.Write) {
+	"ignores the epoch": {caughtBy: "claims/an expired lease passes on and fences its owner", before: func(s saga.Store, w *driver.Write) {
 		if w.Run != nil && w.Run.Create == nil {
 			w.Run.Epoch = current(s, w.Run.ID).Epoch
 		}
 	}},
-	"appends a repeated write": {caughtBy: "runs/a repeated commit is stale and changes nothing", before: func(s saga.Store, w *saga.Write) {
+	"appends a repeated write": {caughtBy: "runs/a repeated commit is stale and changes nothing", before: func(s saga.Store, w *driver.Write) {
 		if w.Run != nil && w.Run.Create == nil {
 			w.Run.Length = current(s, w.Run.ID).Length
 		}
 	}},
-	"lets the last writer win": {caughtBy: "records/a record changes only from its version", before: func(s saga.Store, w *saga.Write) {
+	"lets the last writer win": {caughtBy: "records/a record changes only from its version", before: func(s saga.Store, w *driver.Write) {
 		for i, record := range w.Records {
 			stored, _ := s.Records(context.Background(), []string{record.Key})
 			w.Records[i].Version = stored[0].Version
 		}
 	}},
-	"folds case": {caughtBy: "bytes/text is compared byte for byte", before: func(_ saga.Store, w *saga.Write) {
+	"folds case": {caughtBy: "bytes/text is compared byte for byte", before: func(_ saga.Store, w *driver.Write) {
 		for i := range w.Numbers {
 			w.Numbers[i].Key = strings.ToLower(w.Numbers[i].Key)
 		}
 	}},
-	"indexes a prefix of the key": {caughtBy: "bytes/the longest names differ in their last byte", before: func(_ saga.Store, w *saga.Write) {
+	"indexes a prefix of the key": {caughtBy: "bytes/the longest names differ in their last byte", before: func(_ saga.Store, w *driver.Write) {
 		for i, number := range w.Numbers {
 			w.Numbers[i].Key = number.Key[:min(len(number.Key), 767)]
 		}
 	}},
-	"keeps whole seconds": {caughtBy: "runs/a run is found as it was written", before: func(_ saga.Store, w *saga.Write) {
+	"keeps whole seconds": {caughtBy: "runs/a run is found as it was written", before: func(_ saga.Store, w *driver.Write) {
 		if w.Run != nil && w.Run.Status != nil {
 			w.Run.Status = new(*w.Run.Status)
 			w.Run.Status.Due = w.Run.Status.Due.Truncate(time.Second)
 		}
 	}},
-	"wakes only resting runs": {caughtBy: "wakes/a marked run cannot go to sleep", before: func(s saga.Store, w *saga.Write) {
+	"wakes only resting runs": {caughtBy: "wakes/a marked run cannot go to sleep", before: func(s saga.Store, w *driver.Write) {
 		w.Wake = slices.DeleteFunc(slices.Clone(w.Wake), func(id saga.RunID) bool { return current(s, id).State == saga.Running })
 	}},
-	"loses the middle of a long write": {caughtBy: "engine/another process finishes a dead one's run", before: func(_ saga.Store, w *saga.Write) {
+	"loses the middle of a long write": {caughtBy: "engine/another process finishes a dead one's run", before: func(_ saga.Store, w *driver.Write) {
 		if w.Run != nil && len(w.Run.Entries) > 1 {
 			w.Run.Entries = slices.Clone(w.Run.Entries)
 			w.Run.Entries[1] = nil
 		}
 	}},
 	"takes numbers outside the transaction": {caughtBy: "batches/one bad write fails alone",
-		before: func(s saga.Store, w *saga.Write) {
-			_, _ = s.Commit(context.Background(), []saga.Write{{Numbers: w.Numbers}})
+		before: func(s saga.Store, w *driver.Write) {
+			_, _ = s.Commit(context.Background(), []driver.Write{{Numbers: w.Numbers}})
 		}},
 	"fails the whole batch": {caughtBy: "batches/one bad write fails alone",
-		commit: func(ctx context.Context, s saga.Store, writes []saga.Write) ([]saga.Applied, error) {
+		commit: func(ctx context.Context, s saga.Store, writes []driver.Write) ([]driver.Applied, error) {
 			applied, err := s.Commit(ctx, writes)
 			for _, a := range applied {
 				err = errors.Join(err, a.Err)
@@ -124,7 +125,7 @@ var faults = map[string]broken{
 			return applied, err
 		}},
 	"reorders a batch": {caughtBy: "batches/random batches match a model",
-		commit: func(ctx context.Context, s saga.Store, writes []saga.Write) ([]saga.Applied, error) {
+		commit: func(ctx context.Context, s saga.Store, writes []driver.Write) ([]driver.Applied, error) {
 			writes = slices.Clone(writes)
 			slices.Reverse(writes)
 			applied, err := s.Commit(ctx, writes)
@@ -132,7 +133,7 @@ var faults = map[string]broken{
 			return applied, err
 		}},
 	"claims without a lease": {caughtBy: "claims/concurrent claims never share a run",
-		claim: func(ctx context.Context, s saga.Store, claim saga.Claim) (saga.Claimed, error) {
+		claim: func(ctx context.Context, s saga.Store, claim driver.Claim) (driver.Claimed, error) {
 			claim.Lease = 0
 			return s.Claim(ctx, claim)
 		}},

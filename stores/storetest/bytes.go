@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Texts that a collation would take for each other, or that careless SQL would
@@ -25,7 +25,7 @@ var byteChecks = []check{
 	{"text is compared byte for byte", func(t *tester) {
 		var runs []*run
 		for i, text := range awkward {
-			for _, ref := range []saga.Ref{{Saga: sagaName, Key: text}, {Tenant: text, Saga: sagaName, Key: "k"}, {Saga: text, Key: "k"}} {
+			for _, ref := range []driver.Ref{{Saga: sagaName, Key: text}, {Tenant: text, Saga: sagaName, Key: "k"}, {Saga: text, Key: "k"}} {
 				r := t.newRun("")
 				r.ref, runs = ref, append(runs, r)
 			}
@@ -40,7 +40,7 @@ var byteChecks = []check{
 			require.Equal(t, r.id, found.ID)
 		}
 		for i, text := range awkward {
-			for query, want := range map[*saga.RunQuery]*run{
+			for query, want := range map[*driver.RunQuery]*run{
 				{Key: text}: runs[3*i], {Label: text}: runs[3*i], {Tenant: text}: runs[3*i+1], {Saga: text}: runs[3*i+2],
 			} {
 				query.Limit = 9
@@ -48,16 +48,16 @@ var byteChecks = []check{
 				require.Len(t, listed, 1, "%+v", query)
 				require.Equal(t, want.id, listed[0].ID)
 			}
-			require.Len(t, t.claim(saga.Claim{Sagas: []string{text}, Limit: 9, Lease: time.Hour}).Runs, 1, "%q", text)
+			require.Len(t, t.claim(driver.Claim{Sagas: []string{text}, Limit: 9, Lease: time.Hour}).Runs, 1, "%q", text)
 			t.hasRecord(text, text, 1)
-			numbers, _ := t.numbers(saga.NumberQuery{Sequence: "s", Key: text})
-			require.Equal(t, []saga.Number{{Sequence: "s", Key: text, Value: int64(i + 1)}}, numbers)
+			numbers, _ := t.numbers(driver.NumberQuery{Sequence: "s", Key: text})
+			require.Equal(t, []driver.Number{{Sequence: "s", Key: text, Value: int64(i + 1)}}, numbers)
 		}
-		require.Len(t, t.list(saga.RunQuery{Limit: 1000}), 2*len(awkward))
+		require.Len(t, t.list(driver.RunQuery{Limit: 1000}), 2*len(awkward))
 		require.Equal(t, slices.Sorted(slices.Values(awkward)), t.scan("", "\U0010FFFF", 1000))
 	}},
 	{"the parts of a name do not run together", func(t *tester) {
-		for _, ref := range []saga.Ref{{Tenant: "a", Saga: "b", Key: "c"}, {Saga: "ab", Key: "c"}, {Saga: "a", Key: "bc"},
+		for _, ref := range []driver.Ref{{Tenant: "a", Saga: "b", Key: "c"}, {Saga: "ab", Key: "c"}, {Saga: "a", Key: "bc"},
 			{Saga: "a/b", Key: "c"}, {Saga: "a", Key: "b/c"}, {Saga: "c", Key: "ab"}, {Saga: "b", Key: "ac"}} {
 			r := t.newRun("")
 			r.ref = ref
@@ -73,7 +73,7 @@ var byteChecks = []check{
 			applied := t.apply(together(r.create(long(512)), put(long(2000), last, 0), take(hex.EncodeToString(noise(350)), long(1200))))
 			require.Equal(t, []int64{int64(i + 1)}, applied.Numbers)
 			require.Equal(t, r.ref, t.find(r).Ref)
-			require.Len(t, t.list(saga.RunQuery{Tenant: r.ref.Tenant, Label: long(512), Limit: 9}), 1)
+			require.Len(t, t.list(driver.RunQuery{Tenant: r.ref.Tenant, Label: long(512), Limit: 9}), 1)
 			t.hasRecord(long(2000), last, 1)
 		}
 	}},
@@ -86,7 +86,7 @@ var byteChecks = []check{
 		r.length += 40
 		value, summary := payload[:5*mib], payload[5*mib:10*mib]
 		t.apply(put("small", "\x00\xff'\\", 0), journal,
-			together(r.settle(saga.Status{State: saga.Completed, Summary: summary}), put("large", string(value), 0)))
+			together(r.settle(driver.Status{State: driver.Completed, Summary: summary}), put("large", string(value), 0)))
 
 		// Not require.Equal, which would print megabytes.
 		entries, err := t.store.Journal(t.Context(), r.id, 1)

@@ -8,37 +8,37 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
-func dueAt(at time.Time) saga.Status { return saga.Status{State: saga.Waiting, Due: at} }
+func dueAt(at time.Time) driver.Status { return driver.Status{State: driver.Waiting, Due: at} }
 
 var claimChecks = []check{
 	{"due runs are claimed earliest first", func(t *tester) {
 		for i, key := range []string{"third", "first", "fourth", "second", "another saga"} {
 			r := t.newRun(key)
 			r.ref.Tenant, r.ref.Saga = key, []string{sagaName, "refund", "refund", sagaName, "other"}[i]
-			state := []saga.State{saga.Waiting, saga.Parked, saga.Completed, saga.Waiting, saga.Waiting}[i]
-			t.apply(r.createAs(saga.Status{State: state, Due: past.Add([]time.Duration{3, 1, 4, 2, 0}[i] * time.Second)}))
+			state := []driver.State{driver.Waiting, driver.Parked, driver.Completed, driver.Waiting, driver.Waiting}[i]
+			t.apply(r.createAs(driver.Status{State: state, Due: past.Add([]time.Duration{3, 1, 4, 2, 0}[i] * time.Second)}))
 		}
 		t.rest("later", dueAt(future))
-		t.rest("never", saga.Status{State: saga.Parked})
+		t.rest("never", driver.Status{State: driver.Parked})
 		t.start("leased")
-		claim := saga.Claim{Sagas: []string{sagaName, "refund", "unused"}, Limit: 3, Lease: time.Hour}
+		claim := driver.Claim{Sagas: []string{sagaName, "refund", "unused"}, Limit: 3, Lease: time.Hour}
 		require.ElementsMatch(t, []string{"first", "second", "third"}, keysOf(t.claim(claim).Runs))
 		require.Equal(t, []string{"fourth"}, keysOf(t.claim(claim).Runs))
 		require.Empty(t, t.claim(claim).Runs)
-		require.Empty(t, t.claim(saga.Claim{Limit: 3, Lease: time.Hour}).Runs, "no saga is named")
+		require.Empty(t, t.claim(driver.Claim{Limit: 3, Lease: time.Hour}).Runs, "no saga is named")
 	}},
 	{"a claim leases the run and keeps the rest of it", func(t *tester) {
-		r := t.rest("a", saga.Status{State: saga.Parked, Due: past, Changed: past, Unknown: past, Expires: future, Summary: []byte("cause")})
+		r := t.rest("a", driver.Status{State: driver.Parked, Due: past, Changed: past, Unknown: past, Expires: future, Summary: []byte("cause")})
 		want := t.find(r)
-		var claimed saga.Claimed
+		var claimed driver.Claimed
 		before := t.now()
 		t.dueIn(r, time.Hour, func() { claimed = t.claim(due(5)) })
 		require.WithinRange(t, claimed.Now, before, t.now())
 		require.Len(t, claimed.Runs, 1)
-		want.State, want.Epoch, want.Due = saga.Running, 2, claimed.Runs[0].Due.UTC()
+		want.State, want.Epoch, want.Due = driver.Running, 2, claimed.Runs[0].Due.UTC()
 		require.Equal(t, want, plain(claimed.Runs[0]))
 		require.Equal(t, want, t.find(r))
 	}},
@@ -50,9 +50,9 @@ var claimChecks = []check{
 		require.Len(t, t.claim(due(1)).Runs, 1)
 		heir := old.twin()
 		heir.epoch++
-		t.refuse(old.renew(time.Hour), saga.ErrStale)
-		t.refuse(together(old.add("late"), take("s", "a")), saga.ErrStale)
-		t.apply(heir.settle(saga.Status{State: saga.Completed}))
+		t.refuse(old.renew(time.Hour), driver.ErrStale)
+		t.refuse(together(old.add("late"), take("s", "a")), driver.ErrStale)
+		t.apply(heir.settle(driver.Status{State: driver.Completed}))
 		require.Empty(t, t.claim(due(1)).Runs)
 		require.Equal(t, []string{"created", "completed"}, t.journal(heir, 0))
 		require.Zero(t, t.counter("s"))
@@ -60,7 +60,7 @@ var claimChecks = []check{
 	{"one run is claimed by its ID if it is due", func(t *tester) {
 		t.rest("earlier", dueAt(past))
 		wanted, later := t.rest("wanted", dueAt(past.Add(time.Hour))), t.rest("later", dueAt(future))
-		byID := func(r *run) []string { return keysOf(t.claim(saga.Claim{ID: r.id, Limit: 1, Lease: time.Hour}).Runs) }
+		byID := func(r *run) []string { return keysOf(t.claim(driver.Claim{ID: r.id, Limit: 1, Lease: time.Hour}).Runs) }
 		require.Equal(t, []string{"wanted"}, byID(wanted))
 		require.Empty(t, byID(wanted))
 		require.Empty(t, byID(later))
@@ -76,7 +76,7 @@ var claimChecks = []check{
 		require.Equal(t, future, t.claim(due(1)).Next.UTC())
 	}},
 	{"concurrent claims never share a run", func(t *tester) {
-		var writes []saga.Write
+		var writes []driver.Write
 		var want, got []string
 		for i := range 120 {
 			r := t.newRun(fmt.Sprintf("%03d", i))

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -19,8 +19,8 @@ func matchModel(t *tester) {
 		if round%10 == 0 {
 			g.runs = []*run{t.newRun(fmt.Sprint("a", round)), t.newRun(fmt.Sprint("b", round)), t.newRun(fmt.Sprint("c", round))}
 		}
-		var batch []saga.Write
-		var want []saga.Applied
+		var batch []driver.Write
+		var want []driver.Applied
 		for range 1 + g.IntN(5) {
 			w := g.write()
 			batch, want = append(batch, w), append(want, g.model.commit(w)...)
@@ -34,7 +34,7 @@ func matchModel(t *tester) {
 		}
 		r := pick(g, g.runs...)
 		if g.chance(4) {
-			claim := saga.Claim{ID: r.id, Limit: 1, Lease: time.Hour}
+			claim := driver.Claim{ID: r.id, Limit: 1, Lease: time.Hour}
 			require.Equal(t, keysOf(g.model.claim(claim).Runs), keysOf(t.claim(claim).Runs), "round %d", round)
 		}
 		require.Equal(t, g.model.roughly(r), t.roughly(r), "round %d", round)
@@ -45,8 +45,8 @@ func matchModel(t *tester) {
 		t.hasRecord(key, value, version)
 	}
 	for _, sequence := range []string{"s", "t"} {
-		want, _ := g.model.numbers(saga.NumberQuery{Sequence: sequence, Limit: 1000})
-		got, last := t.numbers(saga.NumberQuery{Sequence: sequence, Limit: 1000})
+		want, _ := g.model.numbers(driver.NumberQuery{Sequence: sequence, Limit: 1000})
+		got, last := t.numbers(driver.NumberQuery{Sequence: sequence, Limit: 1000})
 		require.Equal(t, want, got)
 		require.Equal(t, g.model.counter(sequence), last)
 	}
@@ -54,7 +54,7 @@ func matchModel(t *tester) {
 
 // roughly finds a run, with a due time from the store's own clock reduced to
 // the hours until then.
-func (t *tester) roughly(r *run) saga.StoredRun {
+func (t *tester) roughly(r *run) driver.StoredRun {
 	found := t.find(r)
 	if found.Due.After(past) && found.Due.Before(future) {
 		found.Due = past.Add(time.Minute + found.Due.Sub(t.now()).Round(time.Hour))
@@ -75,7 +75,7 @@ func (g generator) chance(oneIn int) bool { return g.IntN(oneIn) == 0 }
 // slip is now and then 1, to spoil what a write expects.
 func (g generator) slip() int64 { return int64(g.IntN(20) / 19) }
 
-func (g generator) write() (w saga.Write) {
+func (g generator) write() (w driver.Write) {
 	if !g.chance(5) {
 		w = g.runWrite()
 	}
@@ -90,7 +90,7 @@ func (g generator) write() (w saga.Write) {
 		w = together(w, seed(sequence, last+pick[int64](g, 0, 0, 1), last+3))
 	}
 	for g.chance(3) {
-		w.Numbers = append(w.Numbers, saga.Number{Sequence: sequence, Key: fmt.Sprint(g.IntN(300)), Value: pick(g, 0, 0, 0, last+1, last)})
+		w.Numbers = append(w.Numbers, driver.Number{Sequence: sequence, Key: fmt.Sprint(g.IntN(300)), Value: pick(g, 0, 0, 0, last+1, last)})
 	}
 	if g.chance(8) {
 		w = together(w, wake(pick(g, g.runs...)))
@@ -98,10 +98,10 @@ func (g generator) write() (w saga.Write) {
 	return w
 }
 
-func (g generator) runWrite() saga.Write {
+func (g generator) runWrite() driver.Write {
 	r := pick(g, g.runs...).twin()
-	status := saga.Status{
-		State:   pick(g, saga.Waiting, saga.Waiting, saga.Parked, saga.Completed),
+	status := driver.Status{
+		State:   pick(g, driver.Waiting, driver.Waiting, driver.Parked, driver.Completed),
 		Due:     pick(g, past, past, future, time.Time{}),
 		Changed: past.Add(time.Duration(g.IntN(1000)) * time.Second),
 		Summary: fmt.Append(nil, g.Int()),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var errCut = errors.New("storetest: the connection was cut")
@@ -27,7 +28,7 @@ type process struct {
 	commits atomic.Int64
 }
 
-func (p *process) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (p *process) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if p.dead.Load() {
 		return nil, errCut
 	}
@@ -38,9 +39,9 @@ func (p *process) Commit(ctx context.Context, writes []saga.Write) ([]saga.Appli
 	return applied, err
 }
 
-func (p *process) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	if p.dead.Load() {
-		return saga.Claimed{}, errCut
+		return driver.Claimed{}, errCut
 	}
 	return p.Store.Claim(ctx, claim)
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var runChecks = []check{
@@ -17,35 +17,35 @@ var runChecks = []check{
 		require.Zero(t, t.find(r))
 		t.dueIn(r, time.Hour, func() { t.apply(r.create()) })
 		got := t.find(r)
-		want := saga.StoredRun{ID: r.id, Ref: r.ref, Fingerprint: r.fingerprint(), Epoch: 7, Length: 1}
-		want.State, want.Due = saga.Running, got.Due
+		want := driver.StoredRun{ID: r.id, Ref: r.ref, Fingerprint: r.fingerprint(), Epoch: 7, Length: 1}
+		want.State, want.Due = driver.Running, got.Due
 		require.Equal(t, want, got)
 
 		costaRica := time.FixedZone("", -6*60*60)
-		want.Status = saga.Status{State: saga.Parked, Due: future.In(costaRica), Changed: past.In(costaRica),
+		want.Status = driver.Status{State: driver.Parked, Due: future.In(costaRica), Changed: past.In(costaRica),
 			Unknown: past.Add(time.Microsecond), Expires: future.Add(time.Microsecond), Summary: []byte("cause")}
 		want.Length = 2
 		t.apply(r.settle(want.Status))
 		require.Equal(t, plain(want), t.find(r))
 
-		want.Status, want.Length = saga.Status{State: saga.Completed}, 3
+		want.Status, want.Length = driver.Status{State: driver.Completed}, 3
 		t.apply(r.settle(want.Status))
 		require.Equal(t, want, t.find(r), "a status replaces all of the one before")
 	}},
 	{"find answers each ref in order", func(t *tester) {
 		a, b := t.start("a"), t.start("b")
-		other := saga.Ref{Tenant: "other", Saga: sagaName, Key: "a"}
-		found, err := t.store.Find(t.Context(), []saga.Ref{b.ref, other, a.ref, {Saga: "other", Key: "a"}, b.ref})
+		other := driver.Ref{Tenant: "other", Saga: sagaName, Key: "a"}
+		found, err := t.store.Find(t.Context(), []driver.Ref{b.ref, other, a.ref, {Saga: "other", Key: "a"}, b.ref})
 		require.NoError(t, err)
 		require.Equal(t, []string{"b", "", "a", "", "b"}, keysOf(found))
 		require.Zero(t, found[1])
 	}},
 	{"a run is created once", func(t *tester) {
 		r := t.start("a")
-		t.refuse(t.newRun("a").create(), saga.ErrStale, "the ref is taken")
+		t.refuse(t.newRun("a").create(), driver.ErrStale, "the ref is taken")
 		sameID := t.newRun("b")
 		sameID.id = r.id
-		t.refuse(sameID.create(), saga.ErrStale, "the ID is taken")
+		t.refuse(sameID.create(), driver.ErrStale, "the ID is taken")
 		require.Zero(t, t.find(sameID))
 		require.Equal(t, r.id, t.find(r).ID)
 		require.Equal(t, []string{"created"}, t.journal(r, 0))
@@ -66,22 +66,22 @@ var runChecks = []check{
 		before := t.find(r)
 		for _, wrong := range []run{{epoch: 0, length: 1}, {epoch: 2, length: 1}, {epoch: 1, length: 0}, {epoch: 1, length: 2}} {
 			wrong.id = r.id
-			t.refuse(wrong.twin().add("x"), saga.ErrStale, "%+v", wrong)
-			t.refuse(wrong.twin().settle(saga.Status{State: saga.Completed}), saga.ErrStale, "%+v", wrong)
+			t.refuse(wrong.twin().add("x"), driver.ErrStale, "%+v", wrong)
+			t.refuse(wrong.twin().settle(driver.Status{State: driver.Completed}), driver.ErrStale, "%+v", wrong)
 			if wrong.epoch != r.epoch {
-				t.refuse(wrong.renew(time.Minute), saga.ErrStale, "%+v", wrong)
+				t.refuse(wrong.renew(time.Minute), driver.ErrStale, "%+v", wrong)
 			}
 		}
-		t.refuse(t.newRun("absent").add("x"), saga.ErrStale)
-		t.refuse(t.newRun("absent").renew(time.Minute), saga.ErrStale)
+		t.refuse(t.newRun("absent").add("x"), driver.ErrStale)
+		t.refuse(t.newRun("absent").renew(time.Minute), driver.ErrStale)
 		require.Equal(t, before, t.find(r))
 		require.Equal(t, []string{"created"}, t.journal(r, 0))
 	}},
 	{"a repeated commit is stale and changes nothing", func(t *tester) {
 		r := t.newRun("a")
-		for _, w := range []saga.Write{r.create("label"), together(r.add("x"), take("s", "a"), put("k", "v", 0)), r.settle(saga.Status{State: saga.Completed})} {
+		for _, w := range []driver.Write{r.create("label"), together(r.add("x"), take("s", "a"), put("k", "v", 0)), r.settle(driver.Status{State: driver.Completed})} {
 			t.apply(w)
-			t.refuse(w, saga.ErrStale)
+			t.refuse(w, driver.ErrStale)
 		}
 		require.Equal(t, []string{"created", "x", "completed"}, t.journal(r, 0))
 		require.EqualValues(t, 1, t.counter("s"))
@@ -96,18 +96,18 @@ var runChecks = []check{
 			t.apply(w)
 		})
 		t.apply(together(r.renew(0), put("fenced", "v", 0)))
-		t.apply(r.settle(saga.Status{State: saga.Waiting, Due: future}))
-		t.refuse(r.renew(time.Hour), saga.ErrStale)
-		t.refuse(together(r.renew(0), put("fenced", "w", 1)), saga.ErrStale)
+		t.apply(r.settle(driver.Status{State: driver.Waiting, Due: future}))
+		t.refuse(r.renew(time.Hour), driver.ErrStale)
+		t.refuse(together(r.renew(0), put("fenced", "w", 1)), driver.ErrStale)
 		t.apply(r.add("an operator's note"))
-		require.Equal(t, saga.Status{State: saga.Waiting, Due: future}, t.find(r).Status)
+		require.Equal(t, driver.Status{State: driver.Waiting, Due: future}, t.find(r).Status)
 	}},
 	{"of concurrent creators one wins", func(t *tester) {
 		r := t.newRun("a")
-		t.oneWins(func() saga.Write { return together(t.newRun("a").create(), take("s", t.newRun("").id.String())) })
+		t.oneWins(func() driver.Write { return together(t.newRun("a").create(), take("s", t.newRun("").id.String())) })
 		r.id, r.length = t.find(r).ID, 1
 		require.EqualValues(t, 1, t.counter("s"))
-		t.oneWins(func() saga.Write { return r.twin().add("x") })
+		t.oneWins(func() driver.Write { return r.twin().add("x") })
 		require.Equal(t, []string{"created", "x"}, t.journal(r, 0))
 	}},
 	{"the clock runs forward in microseconds", func(t *tester) {
@@ -118,14 +118,14 @@ var runChecks = []check{
 	}},
 }
 
-func (t *tester) oneWins(write func() saga.Write) {
+func (t *tester) oneWins(write func() driver.Write) {
 	t.Helper()
 	var winners atomic.Int64
 	t.race(8, func(int) error {
 		_, err := t.try(write())
 		if err == nil {
 			winners.Add(1)
-		} else if errors.Is(err, saga.ErrStale) {
+		} else if errors.Is(err, driver.ErrStale) {
 			return nil
 		}
 		return err

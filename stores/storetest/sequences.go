@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var sequenceChecks = []check{
@@ -19,30 +19,30 @@ var sequenceChecks = []check{
 		require.EqualValues(t, 3, t.counter("s"))
 	}},
 	{"a seed moves a counter from where it stands", func(t *tester) {
-		t.refuse(seed("s", 1, 5000), saga.ErrContended)
+		t.refuse(seed("s", 1, 5000), driver.ErrContended)
 		require.Equal(t, []int64{5001}, t.apply(together(take("s", "a"), seed("s", 0, 5000))).Numbers)
-		t.refuse(seed("s", 0, 5000), saga.ErrContended)
-		t.refuse(seed("s", 5000, 6000), saga.ErrContended)
+		t.refuse(seed("s", 0, 5000), driver.ErrContended)
+		t.refuse(seed("s", 5000, 6000), driver.ErrContended)
 		t.apply(seed("s", 5001, 9007199254740992))
 		require.Equal(t, []int64{9007199254740993, 5001}, t.apply(take("s", "b", "a")).Numbers)
 	}},
 	{"a sequence stops at the end of its range", func(t *tester) {
-		upToTwo := func(key string) saga.Write {
-			return saga.Write{Numbers: []saga.Number{{Sequence: "s", Key: key, Value: 2}}}
+		upToTwo := func(key string) driver.Write {
+			return driver.Write{Numbers: []driver.Number{{Sequence: "s", Key: key, Value: 2}}}
 		}
 		t.apply(upToTwo("a"))
-		t.refuse(together(upToTwo("b"), upToTwo("c")), saga.ErrExhausted)
+		t.refuse(together(upToTwo("b"), upToTwo("c")), driver.ErrExhausted)
 		require.Equal(t, []int64{2}, t.apply(upToTwo("c")).Numbers)
-		t.refuse(upToTwo("b"), saga.ErrExhausted)
+		t.refuse(upToTwo("b"), driver.ErrExhausted)
 		require.Equal(t, []int64{3, 1, 3}, t.apply(together(take("s", "d"), upToTwo("a"), upToTwo("d"))).Numbers, "a value that is held is kept")
 
 		require.Equal(t, []int64{math.MaxInt64}, t.apply(together(seed("t", 0, math.MaxInt64-1), take("t", "a"))).Numbers)
-		t.refuse(take("t", "b"), saga.ErrExhausted)
+		t.refuse(take("t", "b"), driver.ErrExhausted)
 	}},
 	{"allocations are read by key and in pages", func(t *tester) {
 		t.apply(seed("s", 0, 8), take("s", "c", "b", "a"), take("t", "d"))
-		all := []saga.Number{{Sequence: "s", Key: "c", Value: 9}, {Sequence: "s", Key: "b", Value: 10}, {Sequence: "s", Key: "a", Value: 11}}
-		for query, want := range map[saga.NumberQuery][]saga.Number{
+		all := []driver.Number{{Sequence: "s", Key: "c", Value: 9}, {Sequence: "s", Key: "b", Value: 10}, {Sequence: "s", Key: "a", Value: 11}}
+		for query, want := range map[driver.NumberQuery][]driver.Number{
 			{Limit: 9}: all, {Limit: 2}: all[:2], {After: 10, Limit: 2}: all[2:], {After: 11, Limit: 2}: nil,
 			{Key: "b"}: all[1:2], {Key: "d"}: nil,
 		} {
@@ -65,7 +65,7 @@ var sequenceChecks = []check{
 			}
 			return nil
 		})
-		numbers, last := t.numbers(saga.NumberQuery{Sequence: "s", Limit: 1000})
+		numbers, last := t.numbers(driver.NumberQuery{Sequence: "s", Limit: 1000})
 		require.Len(t, numbers, (takers+1)*each)
 		require.EqualValues(t, len(numbers), last)
 		values := map[string]int64{}
@@ -84,22 +84,22 @@ var sequenceChecks = []check{
 var recordChecks = []check{
 	{"a record changes only from its version", func(t *tester) {
 		t.hasRecord("k", "", 0)
-		t.refuse(put("k", "x", 1), saga.ErrContended)
+		t.refuse(put("k", "x", 1), driver.ErrContended)
 		t.apply(put("k", "first", 0))
-		t.refuse(put("k", "x", 0), saga.ErrContended)
-		t.refuse(put("k", "x", 2), saga.ErrContended)
+		t.refuse(put("k", "x", 0), driver.ErrContended)
+		t.refuse(put("k", "x", 2), driver.ErrContended)
 		t.hasRecord("k", "first", 1)
 		t.apply(put("k", "first", 1))
-		t.refuse(put("k", "x", 1), saga.ErrContended)
-		t.apply(saga.Write{Records: []saga.Record{{Key: "k", Version: 2}}})
+		t.refuse(put("k", "x", 1), driver.ErrContended)
+		t.apply(driver.Write{Records: []driver.Record{{Key: "k", Version: 2}}})
 		t.hasRecord("k", "", 3)
 	}},
 	{"records are read in the order asked for", func(t *tester) {
 		t.apply(put("a", "1", 0), put("b", "2", 0))
 		records, err := t.store.Records(t.Context(), []string{"b", "absent", "a", "b"})
 		require.NoError(t, err)
-		a, b := saga.Record{Key: "a", Value: []byte("1"), Version: 1}, saga.Record{Key: "b", Value: []byte("2"), Version: 1}
-		require.Equal(t, []saga.Record{b, {Key: "absent"}, a, b}, records)
+		a, b := driver.Record{Key: "a", Value: []byte("1"), Version: 1}, driver.Record{Key: "b", Value: []byte("2"), Version: 1}
+		require.Equal(t, []driver.Record{b, {Key: "absent"}, a, b}, records)
 	}},
 	{"a scan is a half-open range in key order", func(t *tester) {
 		for _, key := range []string{"b/2", "c", "b/10", "a", "b/", "b0"} {
@@ -110,7 +110,7 @@ var recordChecks = []check{
 		require.Empty(t, t.scan("c", "c", 9))
 		records, err := t.store.Scan(t.Context(), "c", "d", 1)
 		require.NoError(t, err)
-		require.Equal(t, []saga.Record{{Key: "c", Value: []byte("value of c"), Version: 1}}, records)
+		require.Equal(t, []driver.Record{{Key: "c", Value: []byte("value of c"), Version: 1}}, records)
 	}},
 	{"concurrent updates are never lost", func(t *tester) {
 		const writers, each = 5, 6
@@ -122,7 +122,7 @@ var recordChecks = []check{
 				}
 				if _, err = t.try(put("k", string(records[0].Value)+"+", records[0].Version)); err == nil {
 					done++
-				} else if !errors.Is(err, saga.ErrContended) {
+				} else if !errors.Is(err, driver.ErrContended) {
 					return err
 				}
 			}

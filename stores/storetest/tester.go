@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 const sagaName = "issue"
@@ -25,20 +25,20 @@ var (
 // other goroutines use the store itself.
 type tester struct {
 	*testing.T
-	store saga.Store
+	store driver.Store
 	made  atomic.Uint64
 }
 
 // run is what a test knows of a run: enough to write its next change.
 type run struct {
-	id            saga.RunID
-	ref           saga.Ref
+	id            driver.RunID
+	ref           driver.Ref
 	epoch, length int64
 }
 
 // newRun names a run that is not yet stored. Later runs have higher IDs.
 func (t *tester) newRun(key string) *run {
-	r := &run{ref: saga.Ref{Saga: sagaName, Key: key}, epoch: 1}
+	r := &run{ref: driver.Ref{Saga: sagaName, Key: key}, epoch: 1}
 	binary.BigEndian.PutUint64(r.id[:], t.made.Add(1)*0x7f) // so that bytes above 0x7f occur
 	return r
 }
@@ -49,34 +49,34 @@ func (r *run) fingerprint() []byte {
 }
 
 // add returns a write that appends, and assumes that it will apply.
-func (r *run) add(entries ...string) saga.Write {
-	w := &saga.RunWrite{ID: r.id, Epoch: r.epoch, Length: r.length}
+func (r *run) add(entries ...string) driver.Write {
+	w := &driver.RunWrite{ID: r.id, Epoch: r.epoch, Length: r.length}
 	for _, entry := range entries {
 		w.Entries = append(w.Entries, []byte(entry))
 	}
 	r.length += int64(len(entries))
-	return saga.Write{Run: w}
+	return driver.Write{Run: w}
 }
 
 // create returns a write that makes the run, leased for an hour, with one entry.
-func (r *run) create(labels ...string) saga.Write {
+func (r *run) create(labels ...string) driver.Write {
 	w := r.add("created")
-	w.Run.Create = &saga.NewRun{Ref: r.ref, Fingerprint: r.fingerprint(), Labels: labels}
+	w.Run.Create = &driver.NewRun{Ref: r.ref, Fingerprint: r.fingerprint(), Labels: labels}
 	w.Run.Lease = time.Hour
 	return w
 }
 
-func (r *run) renew(lease time.Duration) saga.Write {
-	return saga.Write{Run: &saga.RunWrite{ID: r.id, Epoch: r.epoch, Lease: lease}}
+func (r *run) renew(lease time.Duration) driver.Write {
+	return driver.Write{Run: &driver.RunWrite{ID: r.id, Epoch: r.epoch, Lease: lease}}
 }
 
-func (r *run) settle(status saga.Status) saga.Write {
+func (r *run) settle(status driver.Status) driver.Write {
 	w := r.add(string(status.State))
 	w.Run.Status = &status
 	return w
 }
 
-func (r *run) createAs(status saga.Status, labels ...string) saga.Write {
+func (r *run) createAs(status driver.Status, labels ...string) driver.Write {
 	w := r.create(labels...)
 	w.Run.Lease, w.Run.Status = 0, &status
 	return w
@@ -88,30 +88,30 @@ func (r *run) twin() *run {
 	return &twin
 }
 
-func wake(runs ...*run) (w saga.Write) {
+func wake(runs ...*run) (w driver.Write) {
 	for _, r := range runs {
 		w.Wake = append(w.Wake, r.id)
 	}
 	return w
 }
 
-func put(key, value string, version int64) saga.Write {
-	return saga.Write{Records: []saga.Record{{Key: key, Value: []byte(value), Version: version}}}
+func put(key, value string, version int64) driver.Write {
+	return driver.Write{Records: []driver.Record{{Key: key, Value: []byte(value), Version: version}}}
 }
 
-func take(sequence string, keys ...string) (w saga.Write) {
+func take(sequence string, keys ...string) (w driver.Write) {
 	for _, key := range keys {
-		w.Numbers = append(w.Numbers, saga.Number{Sequence: sequence, Key: key})
+		w.Numbers = append(w.Numbers, driver.Number{Sequence: sequence, Key: key})
 	}
 	return w
 }
 
-func seed(sequence string, from, to int64) saga.Write {
-	return saga.Write{Seeds: []saga.Seed{{Sequence: sequence, From: from, To: to}}}
+func seed(sequence string, from, to int64) driver.Write {
+	return driver.Write{Seeds: []driver.Seed{{Sequence: sequence, From: from, To: to}}}
 }
 
 // together merges writes, of which at most one changes a run, into one.
-func together(parts ...saga.Write) (w saga.Write) {
+func together(parts ...driver.Write) (w driver.Write) {
 	for _, part := range parts {
 		if part.Run != nil {
 			w.Run = part.Run
@@ -131,14 +131,14 @@ func (t *tester) start(key string) *run {
 }
 
 // rest stores a run with a status.
-func (t *tester) rest(key string, status saga.Status) *run {
+func (t *tester) rest(key string, status driver.Status) *run {
 	t.Helper()
 	r := t.newRun(key)
 	t.apply(r.createAs(status))
 	return r
 }
 
-func (t *tester) commit(writes ...saga.Write) []saga.Applied {
+func (t *tester) commit(writes ...driver.Write) []driver.Applied {
 	t.Helper()
 	applied, err := t.store.Commit(t.Context(), writes)
 	require.NoError(t, err)
@@ -147,7 +147,7 @@ func (t *tester) commit(writes ...saga.Write) []saga.Applied {
 }
 
 // apply commits writes that must all apply, and returns the last's outcome.
-func (t *tester) apply(writes ...saga.Write) saga.Applied {
+func (t *tester) apply(writes ...driver.Write) driver.Applied {
 	t.Helper()
 	applied := t.commit(writes...)
 	for i, a := range applied {
@@ -156,21 +156,21 @@ func (t *tester) apply(writes ...saga.Write) saga.Applied {
 	return applied[len(applied)-1]
 }
 
-func (t *tester) refuse(w saga.Write, reason error, why ...any) {
+func (t *tester) refuse(w driver.Write, reason error, why ...any) {
 	t.Helper()
 	require.ErrorIs(t, t.commit(w)[0].Err, reason, why...)
 }
 
-func (t *tester) find(r *run) saga.StoredRun {
+func (t *tester) find(r *run) driver.StoredRun {
 	t.Helper()
-	found, err := t.store.Find(t.Context(), []saga.Ref{r.ref})
+	found, err := t.store.Find(t.Context(), []driver.Ref{r.ref})
 	require.NoError(t, err)
 	require.Len(t, found, 1)
 	return plain(found[0])
 }
 
 // plain removes what the contract leaves open: zones, and nil against empty.
-func plain(r saga.StoredRun) saga.StoredRun {
+func plain(r driver.StoredRun) driver.StoredRun {
 	r.Due, r.Changed, r.Unknown, r.Expires = r.Due.UTC(), r.Changed.UTC(), r.Unknown.UTC(), r.Expires.UTC()
 	if len(r.Summary) == 0 {
 		r.Summary = nil
@@ -214,32 +214,32 @@ func (t *tester) scan(from, to string, limit int) (keys []string) {
 	return keys
 }
 
-func (t *tester) numbers(query saga.NumberQuery) (numbers []saga.Number, last int64) {
+func (t *tester) numbers(query driver.NumberQuery) (numbers []driver.Number, last int64) {
 	t.Helper()
 	numbers, last, err := t.store.Numbers(t.Context(), query)
 	require.NoError(t, err)
-	return append([]saga.Number(nil), numbers...), last
+	return append([]driver.Number(nil), numbers...), last
 }
 
 func (t *tester) counter(sequence string) int64 {
 	t.Helper()
-	numbers, last := t.numbers(saga.NumberQuery{Sequence: sequence})
+	numbers, last := t.numbers(driver.NumberQuery{Sequence: sequence})
 	require.Empty(t, numbers)
 	return last
 }
 
-func (t *tester) claim(claim saga.Claim) saga.Claimed {
+func (t *tester) claim(claim driver.Claim) driver.Claimed {
 	t.Helper()
 	claimed, err := t.store.Claim(t.Context(), claim)
 	require.NoError(t, err)
 	return claimed
 }
 
-func due(limit int) saga.Claim {
-	return saga.Claim{Sagas: []string{sagaName}, Limit: limit, Lease: time.Hour}
+func due(limit int) driver.Claim {
+	return driver.Claim{Sagas: []string{sagaName}, Limit: limit, Lease: time.Hour}
 }
 
-func (t *tester) list(query saga.RunQuery) []saga.StoredRun {
+func (t *tester) list(query driver.RunQuery) []driver.StoredRun {
 	t.Helper()
 	runs, err := t.store.List(t.Context(), query)
 	require.NoError(t, err)
@@ -279,15 +279,15 @@ func (t *tester) race(n int, f func(i int) error) {
 }
 
 // try commits one write, from any goroutine.
-func (t *tester) try(w saga.Write) (saga.Applied, error) {
-	applied, err := t.store.Commit(t.Context(), []saga.Write{w})
+func (t *tester) try(w driver.Write) (driver.Applied, error) {
+	applied, err := t.store.Commit(t.Context(), []driver.Write{w})
 	if err != nil {
-		return saga.Applied{}, err
+		return driver.Applied{}, err
 	}
 	return applied[0], applied[0].Err
 }
 
-func keysOf(runs []saga.StoredRun) (keys []string) {
+func keysOf(runs []driver.StoredRun) (keys []string) {
 	for _, r := range runs {
 		keys = append(keys, r.Key)
 	}

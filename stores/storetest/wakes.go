@@ -6,21 +6,21 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 var wakeChecks = []check{
 	{"a resting run becomes due", func(t *tester) {
-		parked := t.rest("parked", saga.Status{State: saga.Parked, Changed: past, Summary: []byte("cause")})
+		parked := t.rest("parked", driver.Status{State: driver.Parked, Changed: past, Summary: []byte("cause")})
 		waiting, overdue := t.rest("waiting", dueAt(future)), t.rest("overdue", dueAt(past))
-		done := t.rest("done", saga.Status{State: saga.Completed})
+		done := t.rest("done", driver.Status{State: driver.Completed})
 		want := t.find(parked)
 		t.dueIn(parked, 0, func() { t.apply(wake(parked, overdue, done, t.newRun("absent"), parked)) })
 		t.dueIn(waiting, 0, func() { t.apply(wake(waiting)) })
-		want.State, want.Due = saga.Waiting, t.find(parked).Due
+		want.State, want.Due = driver.Waiting, t.find(parked).Due
 		require.Equal(t, want, t.find(parked))
 		require.Equal(t, dueAt(past), t.find(overdue).Status)
-		require.Equal(t, saga.Status{State: saga.Completed}, t.find(done).Status)
+		require.Equal(t, driver.Status{State: driver.Completed}, t.find(done).Status)
 		require.ElementsMatch(t, []string{"parked", "waiting", "overdue"}, keysOf(t.claim(due(9)).Runs))
 	}},
 	{"a running run is marked until a lease or a claim", func(t *tester) {
@@ -41,17 +41,17 @@ var wakeChecks = []check{
 		require.False(t, t.apply(r.add("x")).Woken)
 	}},
 	{"a marked run cannot go to sleep", func(t *tester) {
-		for _, state := range []saga.State{saga.Waiting, saga.Parked} {
+		for _, state := range []driver.State{driver.Waiting, driver.Parked} {
 			r := t.start(string(state))
 			t.apply(wake(r))
-			t.dueIn(r, 0, func() { require.True(t, t.apply(r.settle(saga.Status{State: state, Due: future})).Woken) })
-			require.Equal(t, saga.Waiting, t.find(r).State)
+			t.dueIn(r, 0, func() { require.True(t, t.apply(r.settle(driver.Status{State: state, Due: future})).Woken) })
+			require.Equal(t, driver.Waiting, t.find(r).State)
 			require.False(t, t.apply(r.settle(dueAt(future))).Woken)
 			require.Equal(t, dueAt(future), t.find(r).Status)
 		}
 		done := t.start("done")
-		t.apply(wake(done), done.settle(saga.Status{State: saga.Completed}))
-		require.Equal(t, saga.Status{State: saga.Completed}, t.find(done).Status)
+		t.apply(wake(done), done.settle(driver.Status{State: driver.Completed}))
+		require.Equal(t, driver.Status{State: driver.Completed}, t.find(done).Status)
 
 		self := t.start("self")
 		t.dueIn(self, 0, func() { t.apply(together(self.settle(dueAt(future)), wake(self))) })
@@ -60,7 +60,7 @@ var wakeChecks = []check{
 		const runs = 30
 		for i := range runs {
 			r := t.start(fmt.Sprint(i))
-			writes := []saga.Write{wake(r), r.settle(dueAt(future))}
+			writes := []driver.Write{wake(r), r.settle(dueAt(future))}
 			t.race(2, func(side int) error {
 				_, err := t.try(writes[(side+i)%2])
 				return err

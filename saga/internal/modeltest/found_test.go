@@ -14,6 +14,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -98,8 +99,8 @@ func TestOperatorActionsNeverRepeatALoneUnknownAttempt(t *testing.T) {
 // slowToCreate freezes for a minute just before it creates a child.
 type slowToCreate struct{ saga.Store }
 
-func (s slowToCreate) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
-	if slices.ContainsFunc(writes, func(w saga.Write) bool { return w.Run != nil && w.Run.Create != nil && w.Run.Create.Saga == "child" }) {
+func (s slowToCreate) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
+	if slices.ContainsFunc(writes, func(w driver.Write) bool { return w.Run != nil && w.Run.Create != nil && w.Run.Create.Saga == "child" }) {
 		time.Sleep(time.Minute)
 	}
 	return s.Store.Commit(ctx, writes)

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 const lease = 15 * time.Second
@@ -132,26 +133,26 @@ func through[T any](p *process, method string, call func() (T, error)) (none T, 
 // A process's announcements of its sagas change no run, so they meet no faults.
 func announcement(key string) bool { return strings.Contains(key, "folio.sagas") }
 
-func (p *process) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (p *process) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if w := writes[0]; len(writes) == 1 && len(w.Records) == 1 && announcement(w.Records[0].Key) {
 		return p.Store.Commit(ctx, writes)
 	}
-	return through(p, "Commit", func() ([]saga.Applied, error) { return p.Store.Commit(ctx, writes) })
+	return through(p, "Commit", func() ([]driver.Applied, error) { return p.Store.Commit(ctx, writes) })
 }
 
-func (p *process) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+func (p *process) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	if len(keys) == 1 && announcement(keys[0]) {
 		return p.Store.Records(ctx, keys)
 	}
-	return through(p, "Records", func() ([]saga.Record, error) { return p.Store.Records(ctx, keys) })
+	return through(p, "Records", func() ([]driver.Record, error) { return p.Store.Records(ctx, keys) })
 }
 
-func (p *process) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
-	return through(p, "Find", func() ([]saga.StoredRun, error) { return p.Store.Find(ctx, refs) })
+func (p *process) Find(ctx context.Context, refs []saga.Ref) ([]driver.StoredRun, error) {
+	return through(p, "Find", func() ([]driver.StoredRun, error) { return p.Store.Find(ctx, refs) })
 }
 
-func (p *process) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
-	return through(p, "Claim", func() (saga.Claimed, error) { return p.Store.Claim(ctx, claim) })
+func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
+	return through(p, "Claim", func() (driver.Claimed, error) { return p.Store.Claim(ctx, claim) })
 }
 
 func (p *process) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {

@@ -6,10 +6,10 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
-// The limits that saga.Store states, in bytes.
+// The limits that driver.Store states, in bytes.
 const (
 	maxName        = 128
 	maxKey         = 1200
@@ -24,7 +24,7 @@ const (
 
 // Check refuses a write that breaks the contract. A database would fail the
 // whole batch for it, or worse, store something else without a word.
-func Check(w *saga.Write) error {
+func Check(w *driver.Write) error {
 	var c checker
 	if w.Run != nil {
 		c.run(w.Run)
@@ -53,8 +53,8 @@ func IsText(s string) bool { return utf8.ValidString(s) && strings.IndexByte(s, 
 // checker keeps the first fault that it is shown.
 type checker struct{ err error }
 
-func (c *checker) run(w *saga.RunWrite) {
-	c.require(w.ID != saga.RunID{}, "a run has no ID")
+func (c *checker) run(w *driver.RunWrite) {
+	c.require(w.ID != driver.RunID{}, "a run has no ID")
 	if create := w.Create; create != nil {
 		c.text("a tenant", create.Tenant, maxName)
 		c.text("a saga's name", create.Saga, maxName)

@@ -1,4 +1,4 @@
-// Package rules decides what a saga.Write does. The memory store applies it to
+// Package rules decides what a driver.Write does. The memory store applies it to
 // everything that it holds, and the SQL store to the rows that a batch names.
 package rules
 
@@ -7,12 +7,12 @@ import (
 	"slices"
 	"time"
 
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Run is a stored run with its woken mark.
 type Run struct {
-	saga.StoredRun
+	driver.StoredRun
 	Woken bool
 }
 
@@ -22,8 +22,8 @@ type Taker struct{ Sequence, Key string }
 // State is what a write is judged against. What is missing from it does not
 // exist.
 type State struct {
-	Runs     map[saga.RunID]*Run
-	Refs     map[saga.Ref]saga.RunID
+	Runs     map[driver.RunID]*Run
+	Refs     map[driver.Ref]driver.RunID
 	Versions map[string]int64
 	Counters map[string]int64
 	Numbers  map[Taker]int64
@@ -32,8 +32,8 @@ type State struct {
 // NewState returns a State that holds nothing.
 func NewState() *State {
 	return &State{
-		Runs:     map[saga.RunID]*Run{},
-		Refs:     map[saga.Ref]saga.RunID{},
+		Runs:     map[driver.RunID]*Run{},
+		Refs:     map[driver.Ref]driver.RunID{},
 		Versions: map[string]int64{},
 		Counters: map[string]int64{},
 		Numbers:  map[Taker]int64{},
@@ -42,21 +42,21 @@ func NewState() *State {
 
 // Apply changes the state by the whole of a write that passed Check, or by
 // none of it. It also returns the numbers that were newly taken.
-func (s *State) Apply(w *saga.Write, now time.Time) (saga.Applied, []saga.Number) {
+func (s *State) Apply(w *driver.Write, now time.Time) (driver.Applied, []driver.Number) {
 	if w.Run != nil && s.stale(w.Run) {
-		return saga.Applied{Err: saga.ErrStale}, nil
+		return driver.Applied{Err: driver.ErrStale}, nil
 	}
 	for _, record := range w.Records {
 		if s.Versions[record.Key] != record.Version {
-			return saga.Applied{Err: saga.ErrContended}, nil
+			return driver.Applied{Err: driver.ErrContended}, nil
 		}
 	}
 	// The last part that can be refused, so the first that may change anything.
 	values, taken, err := s.allocate(w)
 	if err != nil {
-		return saga.Applied{Err: err}, nil
+		return driver.Applied{Err: err}, nil
 	}
-	applied := saga.Applied{Numbers: values}
+	applied := driver.Applied{Numbers: values}
 	for _, record := range w.Records {
 		s.Versions[record.Key]++
 	}
@@ -71,7 +71,7 @@ func (s *State) Apply(w *saga.Write, now time.Time) (saga.Applied, []saga.Number
 	return applied, taken
 }
 
-func (s *State) stale(w *saga.RunWrite) bool {
+func (s *State) stale(w *driver.RunWrite) bool {
 	run := s.Runs[w.ID]
 	switch {
 	case w.Create != nil:
@@ -80,13 +80,13 @@ func (s *State) stale(w *saga.RunWrite) bool {
 	case run == nil || run.Epoch != w.Epoch:
 		return true
 	case len(w.Entries) == 0:
-		return run.State != saga.Running
+		return run.State != driver.Running
 	default:
 		return run.Length != w.Length
 	}
 }
 
-func (s *State) allocate(w *saga.Write) (values []int64, taken []saga.Number, err error) {
+func (s *State) allocate(w *driver.Write) (values []int64, taken []driver.Number, err error) {
 	if len(w.Seeds)+len(w.Numbers) == 0 {
 		return nil, nil, nil
 	}
@@ -94,7 +94,7 @@ func (s *State) allocate(w *saga.Write) (values []int64, taken []saga.Number, er
 	counter := func(sequence string) int64 { return max(moved[sequence], s.Counters[sequence]) }
 	for _, seed := range w.Seeds {
 		if counter(seed.Sequence) != seed.From {
-			return nil, nil, saga.ErrContended
+			return nil, nil, driver.ErrContended
 		}
 		moved[seed.Sequence] = seed.To
 	}
@@ -105,7 +105,7 @@ func (s *State) allocate(w *saga.Write) (values []int64, taken []saga.Number, er
 		if value == 0 {
 			last := counter(number.Sequence)
 			if last == math.MaxInt64 || number.Value != 0 && last >= number.Value {
-				return nil, nil, saga.ErrExhausted
+				return nil, nil, driver.ErrExhausted
 			}
 			value = last + 1
 			moved[number.Sequence], fresh[taker], number.Value = value, value, value
@@ -122,10 +122,10 @@ func (s *State) allocate(w *saga.Write) (values []int64, taken []saga.Number, er
 	return values, taken, nil
 }
 
-func (s *State) write(w *saga.RunWrite, now time.Time) (woken bool) {
+func (s *State) write(w *driver.RunWrite, now time.Time) (woken bool) {
 	if w.Create != nil {
-		run := &Run{StoredRun: saga.StoredRun{ID: w.ID, Ref: w.Create.Ref, Fingerprint: w.Create.Fingerprint, Epoch: w.Epoch}}
-		run.State = saga.Running
+		run := &Run{StoredRun: driver.StoredRun{ID: w.ID, Ref: w.Create.Ref, Fingerprint: w.Create.Fingerprint, Epoch: w.Epoch}}
+		run.State = driver.Running
 		s.Runs[w.ID], s.Refs[run.Ref] = run, w.ID
 	}
 	run := s.Runs[w.ID]
@@ -138,7 +138,7 @@ func (s *State) write(w *saga.RunWrite, now time.Time) (woken bool) {
 			*t = Micro(*t)
 		}
 		if woken && run.resting() {
-			run.State, run.Due = saga.Waiting, now
+			run.State, run.Due = driver.Waiting, now
 		}
 	case w.Lease != 0:
 		run.Due, run.Woken = Micro(now.Add(w.Lease)), false
@@ -146,14 +146,14 @@ func (s *State) write(w *saga.RunWrite, now time.Time) (woken bool) {
 	return woken
 }
 
-func (r *Run) resting() bool { return r.State == saga.Waiting || r.State == saga.Parked }
+func (r *Run) resting() bool { return r.State == driver.Waiting || r.State == driver.Parked }
 
 func (r *Run) wake(now time.Time) {
 	switch {
-	case r.State == saga.Running:
+	case r.State == driver.Running:
 		r.Woken = true
 	case r.resting():
-		r.State = saga.Waiting
+		r.State = driver.Waiting
 		if !r.IsDue(now) {
 			r.Due = now
 		}
@@ -165,12 +165,12 @@ func (r *Run) IsDue(now time.Time) bool { return !r.Due.IsZero() && !r.Due.After
 
 // Claim gives the run to a new owner.
 func (r *Run) Claim(now time.Time, lease time.Duration) {
-	r.State, r.Due, r.Woken = saga.Running, Micro(now.Add(lease)), false
+	r.State, r.Due, r.Woken = driver.Running, Micro(now.Add(lease)), false
 	r.Epoch++
 }
 
 // States lists every state, the unfinished first.
-var States = []saga.State{saga.Running, saga.Waiting, saga.Parked, saga.Completed, saga.Rejected, saga.Cancelled}
+var States = []driver.State{driver.Running, driver.Waiting, driver.Parked, driver.Completed, driver.Rejected, driver.Cancelled}
 
 // Distinct returns the values in order, each once.
 func Distinct[S ~string](values []S) []S { return slices.Compact(slices.Sorted(slices.Values(values))) }

@@ -6,12 +6,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
 func TestAURLOpensItsOwnStoreAndNoOther(t *testing.T) {
 	testdb.Each(t, func(t *testing.T, db testdb.DB) {
-		_, err := db.Store.Commit(t.Context(), []saga.Write{{Records: []saga.Record{{Key: "k"}}}})
+		_, err := db.Store.Commit(t.Context(), []driver.Write{{Records: []driver.Record{{Key: "k"}}}})
 		require.NoError(t, err)
 		again, err := testdb.Open(t.Context(), db.URL)
 		require.NoError(t, err)

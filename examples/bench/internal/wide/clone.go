@@ -10,7 +10,7 @@ import (
 	"github.com/folio/folio/examples/bench/internal/load"
 	"github.com/folio/folio/examples/bench/internal/scratch"
 	"github.com/folio/folio/examples/bench/internal/w3"
-	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 const (
@@ -25,8 +25,8 @@ const (
 // writes of a real one. A clone has the model's text and fingerprint, so read
 // it with Get rather than Run.
 func (t *trial) fill(ctx context.Context, database *scratch.Database, n int) error {
-	var model saga.RunWrite
-	recorder := &meter{onCommit: func(writes []saga.Write) {
+	var model driver.RunWrite
+	recorder := &meter{onCommit: func(writes []driver.Write) {
 		for _, w := range writes {
 			if w.Run == nil {
 				continue
@@ -47,9 +47,9 @@ func (t *trial) fill(ctx context.Context, database *scratch.Database, n int) err
 		}
 		const batch = 1000
 		return load.Times(ctx, 2, (n+batch-1)/batch, func(ctx context.Context, b int) error {
-			var writes []saga.Write
+			var writes []driver.Write
 			for i := b * batch; i < min(n, (b+1)*batch); i++ {
-				writes = append(writes, saga.Write{Run: clone(model, i, n)})
+				writes = append(writes, driver.Write{Run: clone(model, i, n)})
 			}
 			applied, err := rig.Store.Commit(ctx, writes)
 			for _, a := range applied {
@@ -67,12 +67,12 @@ func (t *trial) fill(ctx context.Context, database *scratch.Database, n int) err
 }
 
 // clone makes the ith of n runs, started a millisecond apart before the model.
-func clone(model saga.RunWrite, i, n int) *saga.RunWrite {
+func clone(model driver.RunWrite, i, n int) *driver.RunWrite {
 	order := w3.NewOrder(i)
 	// The IDs are of one length, so the journal's framing stays right.
 	from, to := []byte(w3.NewOrder(modelOrder).ID), []byte(order.ID)
 
-	run := saga.RunWrite{Epoch: model.Epoch, Create: new(*model.Create), Status: new(*model.Status)}
+	run := driver.RunWrite{Epoch: model.Epoch, Create: new(*model.Create), Status: new(*model.Status)}
 	binary.BigEndian.PutUint64(run.ID[:8], binary.BigEndian.Uint64(model.ID[:8])-uint64(n-i)*1000)
 	binary.BigEndian.PutUint64(run.ID[8:], rand.Uint64())
 	run.Create.Key = order.Key().String()

@@ -13,6 +13,7 @@ import (
 	"github.com/folio/folio/examples/bench/internal/scratch"
 	"github.com/folio/folio/examples/bench/internal/w3"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // filled compares W3 among n finished runs with W3 on empty tables, and times
@@ -60,7 +61,7 @@ func timeReads(ctx context.Context, t *trial, database *scratch.Database, n int)
 		op   load.Op
 	}{
 		{"claim", func(ctx context.Context, _ int) error {
-			claimed, err := rig.Store.Claim(ctx, saga.Claim{Sagas: []string{rig.saga.Name()}, Limit: 256, Lease: time.Second})
+			claimed, err := rig.Store.Claim(ctx, driver.Claim{Sagas: []string{rig.saga.Name()}, Limit: 256, Lease: time.Second})
 			return cmp.Or(err, expect("runs", len(claimed.Runs), 0))
 		}},
 		{"look-up", func(ctx context.Context, _ int) error {

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // meter counts what passes through the Store contract. A call is one query or
@@ -15,7 +16,7 @@ type meter struct {
 	store                saga.Store
 	calls, written, read atomic.Int64
 	// onCommit, if set, sees each batch of writes.
-	onCommit func([]saga.Write)
+	onCommit func([]driver.Write)
 }
 
 func (m *meter) wrap(store saga.Store) saga.Store {
@@ -28,7 +29,7 @@ func (m *meter) called() saga.Store {
 	return m.store
 }
 
-func (m *meter) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied, error) {
+func (m *meter) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
 	if m.onCommit != nil {
 		m.onCommit(writes)
 	}
@@ -44,13 +45,13 @@ func (m *meter) Commit(ctx context.Context, writes []saga.Write) ([]saga.Applied
 	return m.called().Commit(ctx, writes)
 }
 
-func (m *meter) Find(ctx context.Context, refs []saga.Ref) ([]saga.StoredRun, error) {
+func (m *meter) Find(ctx context.Context, refs []saga.Ref) ([]driver.StoredRun, error) {
 	runs, err := m.called().Find(ctx, refs)
 	addRuns(&m.read, runs)
 	return runs, err
 }
 
-func (m *meter) Claim(ctx context.Context, claim saga.Claim) (saga.Claimed, error) {
+func (m *meter) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
 	claimed, err := m.called().Claim(ctx, claim)
 	addRuns(&m.read, claimed.Runs)
 	return claimed, err
@@ -62,25 +63,25 @@ func (m *meter) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byt
 	return entries, err
 }
 
-func (m *meter) List(ctx context.Context, query saga.RunQuery) ([]saga.StoredRun, error) {
+func (m *meter) List(ctx context.Context, query driver.RunQuery) ([]driver.StoredRun, error) {
 	runs, err := m.called().List(ctx, query)
 	addRuns(&m.read, runs)
 	return runs, err
 }
 
-func (m *meter) Records(ctx context.Context, keys []string) ([]saga.Record, error) {
+func (m *meter) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	records, err := m.called().Records(ctx, keys)
 	addRecords(&m.read, records)
 	return records, err
 }
 
-func (m *meter) Scan(ctx context.Context, from, to string, limit int) ([]saga.Record, error) {
+func (m *meter) Scan(ctx context.Context, from, to string, limit int) ([]driver.Record, error) {
 	records, err := m.called().Scan(ctx, from, to, limit)
 	addRecords(&m.read, records)
 	return records, err
 }
 
-func (m *meter) Count(ctx context.Context, expiry time.Time) ([]saga.Count, error) {
+func (m *meter) Count(ctx context.Context, expiry time.Time) ([]driver.Count, error) {
 	return m.called().Count(ctx, expiry)
 }
 
@@ -107,13 +108,13 @@ func addEntries(total *atomic.Int64, entries [][]byte) {
 	}
 }
 
-func addRecords(total *atomic.Int64, records []saga.Record) {
+func addRecords(total *atomic.Int64, records []driver.Record) {
 	for _, r := range records {
 		total.Add(int64(len(r.Key) + len(r.Value)))
 	}
 }
 
-func addRuns(total *atomic.Int64, runs []saga.StoredRun) {
+func addRuns(total *atomic.Int64, runs []driver.StoredRun) {
 	for _, r := range runs {
 		total.Add(int64(len(r.Key) + len(r.Fingerprint) + len(r.Summary)))
 	}

@@ -1,4 +1,4 @@
-package saga
+package driver
 
 import (
 	"encoding/binary"
@@ -36,19 +36,21 @@ type Ref struct {
 // IDs sort by age and new rows are written next to each other.
 type RunID [16]byte
 
-func newRunID(at time.Time) RunID {
-	id := firstRunID(at)
+// NewRunID returns a random ID for a run that starts at the given time.
+func NewRunID(at time.Time) RunID {
+	id := FirstRunID(at)
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64())
 	return id
 }
 
-// firstRunID sorts before every ID made at or after at.
-func firstRunID(at time.Time) (id RunID) {
+// FirstRunID sorts before every ID made at or after at.
+func FirstRunID(at time.Time) (id RunID) {
 	binary.BigEndian.PutUint64(id[:8], uint64(max(at.UnixMicro(), 1)))
 	return id
 }
 
-func (id RunID) startedAt() time.Time {
+// StartedAt returns the time that the ID was made for.
+func (id RunID) StartedAt() time.Time {
 	return time.UnixMicro(int64(binary.BigEndian.Uint64(id[:8]))).UTC()
 }
 
@@ -92,7 +94,8 @@ type StoredRun struct {
 	Length int64 // entries ever appended to its journal
 }
 
-func (r *StoredRun) exists() bool { return r.ID != RunID{} }
+// Exists reports whether the run was found.
+func (r *StoredRun) Exists() bool { return r.ID != RunID{} }
 
 // Claim asks for up to Limit due runs of the named sagas, in any tenant, or
 // for the one run ID if that is set.
@@ -143,6 +146,4 @@ type Count struct {
 	// have a key that is about to expire.
 	InDoubt  int64 `json:"in_doubt"`
 	Expiring int64 `json:"expiring"`
-	// Unregistered is as in Info. The engine sets it, not the store.
-	Unregistered bool `json:"unregistered,omitempty"`
 }

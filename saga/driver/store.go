@@ -1,0 +1,184 @@
+// Package driver is the contract between the engine and a store, for those who
+// write one. An application needs nothing from it.
+//
+// A [Store] holds three things: runs with their journals, versioned records, and
+// sequences. [Store.Commit] changes all three at once. Package storetest checks
+// an implementation, and docs/writing-a-store.md says what rests on each rule.
+package driver
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// Store keeps runs with their journals, sequences and records. It holds no
+// policy: it compares, writes and reads. stores/storetest checks an
+// implementation against this contract.
+//
+// Methods are called concurrently. Text is valid UTF-8 without NUL, compared
+// and ordered byte for byte. Times are on the store's own clock, to the
+// microsecond, and the zero time means "none". Byte slices are opaque, and
+// neither side changes one after handing it over.
+type Store interface {
+	// Commit applies the writes as if one after another and returns one
+	// Applied for each. A write applies whole or not at all, and one that
+	// fails does not hold back the others. Applied writes are durable on
+	// return. An error means that any of them may or may not have applied.
+	Commit(ctx context.Context, writes []Write) ([]Applied, error)
+
+	// Find returns the run for each ref, in order, with the zero StoredRun
+	// where there is none. A ref may appear more than once.
+	Find(ctx context.Context, refs []Ref) ([]StoredRun, error)
+
+	// Claim leases runs whose Due has come, earliest first, whatever their
+	// state. Each becomes Running, is due again when the lease ends, loses
+	// its woken mark and gains one in Epoch. Concurrent calls never take the
+	// same run.
+	Claim(ctx context.Context, claim Claim) (Claimed, error)
+
+	// Journal returns a run's entries in order, without the first skip.
+	Journal(ctx context.Context, id RunID, skip int64) ([][]byte, error)
+
+	// List returns the runs that match, by descending ID.
+	List(ctx context.Context, query RunQuery) ([]StoredRun, error)
+
+	// Count tallies the unfinished runs by tenant, saga and state, without
+	// reading the finished ones. Expiring counts Expires at or before expiry.
+	Count(ctx context.Context, expiry time.Time) ([]Count, error)
+
+	// Records returns the record for each key, in order. One that does not
+	// exist has its Key, and Version 0. A key may appear more than once.
+	Records(ctx context.Context, keys []string) ([]Record, error)
+
+	// Scan returns up to limit records with from <= Key < to, in key order.
+	Scan(ctx context.Context, from, to string, limit int) ([]Record, error)
+
+	// Numbers returns the allocations that match, by ascending value, and the
+	// sequence's counter (0 if unused), read no later than they were.
+	Numbers(ctx context.Context, query NumberQuery) (numbers []Number, last int64, err error)
+
+	// Prune deletes the whole journals of up to limit finished runs that last
+	// changed before the given time, and returns how many. It passes over a
+	// run whose Keeper is unfinished. All else stays.
+	Prune(ctx context.Context, before time.Time, limit int) (int, error)
+
+	// Now reads the store's clock.
+	Now(ctx context.Context) (time.Time, error)
+}
+
+// The reasons for which a store refuses one Write. When several hold, it
+// reports the first of them in this order.
+var (
+	// ErrStale means that the run to create exists, or that the run to change
+	// is missing or is not at the expected epoch and length. Repeating an
+	// applied write that has entries therefore yields ErrStale.
+	ErrStale = errors.New("saga: stale write")
+	// ErrContended means that a record or a seeded counter has changed since
+	// it was read.
+	ErrContended = errors.New("saga: record changed")
+	// ErrExhausted means that a sequence has reached the end of its range.
+	ErrExhausted = errors.New("saga: sequence exhausted")
+)
+
+// Write is one atomic change. Any part may be empty.
+type Write struct {
+	Run *RunWrite
+
+	// Records are compare-and-set: each, named at most once, must be at its
+	// Version (0 for absent), and is stored with Version+1.
+	Records []Record
+
+	// Seeds move counters, before Numbers are allocated.
+	Seeds []Seed
+
+	// Numbers are allocated in order. A (Sequence, Key) that has a value
+	// keeps it; another takes the counter plus one. Here Value is the highest
+	// that may be newly taken, or 0 for no end.
+	Numbers []Number
+
+	// Wake names runs to rouse, after Run is applied. One that is Waiting or
+	// Parked becomes Waiting and due now (or stays due earlier), one that is
+	// Running is marked woken, and the others are ignored.
+	Wake []RunID
+}
+
+// RunWrite creates a run, or changes one behind its fence.
+type RunWrite struct {
+	ID RunID
+
+	// Create makes the run, Running unless Status is set, with the Epoch
+	// below and an empty journal. ID and Ref must both be new.
+	Create *NewRun
+
+	// Epoch must equal the run's. A write never changes it.
+	Epoch int64
+
+	// Entries, of at most 1 MiB each and 256 MiB in all, are appended to the
+	// journal, which must be Length long. Without entries, Length is ignored
+	// and the run must be Running.
+	Entries [][]byte
+	Length  int64
+
+	// Lease, when set, makes the run due that long from now.
+	Lease time.Duration
+
+	// Status, when set, replaces the run's, whatever that was. It comes with
+	// entries and no Lease, and is never Running. If the run is marked woken
+	// the mark is cleared, and a State of Waiting or Parked is stored as
+	// Waiting and due now.
+	Status *Status
+}
+
+// NewRun is the part of a run that never changes.
+type NewRun struct {
+	Ref
+	Fingerprint []byte   // 32 bytes
+	Labels      []string // distinct, of up to 512 bytes; only RunQuery reads them
+	Keeper      RunID    // a run that may yet reopen this one; only Prune reads it
+}
+
+// Applied is the outcome of one Write.
+type Applied struct {
+	// Err is nil, ErrStale, ErrContended, ErrExhausted, or whatever else made
+	// the store refuse this write alone.
+	Err error
+	// Numbers holds the value for each of Write.Numbers.
+	Numbers []int64
+	// Woken reports that the run was marked woken. The mark stays, unless the
+	// write had a Status or a Lease: these clear it.
+	Woken bool
+}
+
+// Record is a small versioned value. Key has up to 2,000 bytes and Value up
+// to 5 MiB. A record is never deleted.
+type Record struct {
+	Key     string
+	Value   []byte
+	Version int64
+}
+
+// Number is a value of a sequence and the key that took it. Sequence has up
+// to 700 bytes and Key up to 1,200.
+type Number struct {
+	Sequence string
+	Key      string
+	Value    int64
+}
+
+// Seed moves a sequence's counter, which must stand at From (0 if unused),
+// forward to To.
+type Seed struct {
+	Sequence string
+	From, To int64
+}
+
+// NumberQuery selects the allocation of Key, or if Key is empty up to Limit
+// allocations with values above After. With neither Key nor Limit it reads
+// only the counter.
+type NumberQuery struct {
+	Sequence string
+	Key      string
+	After    int64
+	Limit    int
+}
