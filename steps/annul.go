@@ -58,11 +58,11 @@ func (a Annulment) check() error {
 // is the annulled document's, with the status Void, Rejected or Annulled.
 func Annul(template Template[Annulment]) Step[Annulment, Receipt] {
 	provider := template.Provider
-	decide := saga.Step[Annulment, remedy]{
+	decide := saga.Step[Annulment, annulPlan]{
 		Name: "annul", Key: Annulment.Key, Private: true, AnyInput: true,
 		Local: true, Timeout: provider.Timeout, Retry: provider.Retry, Limit: provider.PollLimit,
 		Do: annuller{provider, template.Render != nil}.decide,
-		Undo: func(_ context.Context, call *saga.Call, _ Annulment, plan remedy) error {
+		Undo: func(_ context.Context, call *saga.Call, _ Annulment, plan annulPlan) error {
 			if plan.Draft.Key.IsZero() {
 				return nil
 			}
@@ -70,20 +70,21 @@ func Annul(template Template[Annulment]) Step[Annulment, Receipt] {
 		},
 	}
 	template.Undo = nil
+	notes := template.issuer(stepCreditNote)
 	return Step[Annulment, Receipt]{
 		err: cmp.Or(provider.check(), template.Series.checkIfUsed()), anyInput: true,
 		key: Annulment.Key, check: template.inputCheck(Annulment.check),
 		run: func(r *saga.Run, a Annulment) (Receipt, error) {
 			a.Reason = clip(a.Reason, maxReason)
 			plan, err := decide.Call(r, Annulment{Of: a.Of, Reason: a.Reason, ByCredit: a.ByCredit, Version: a.Version})
-			// The plan's own reason keeps a second call in one run the same as the first.
+			// Use the stored reason, so that a second call in this run sends the same input.
 			switch a.Reason = plan.Reason; {
 			case err != nil:
 			case plan.Draft.Kind == KindCreditNote:
-				_, err = template.produce(r, stepCreditNote, a, plan.Draft)
+				_, err = notes.issue(r, a, plan.Draft)
 			case plan.Draft.Kind == KindAnnulment:
 				plan.Draft.Body, plan.Draft.Params = a.Body, a.Params
-				_, err = provider.annulCall().send(r, parcel{Document: plan.Draft, Reason: a.Reason})
+				_, err = provider.annulCall().run(r, sendInput{Document: plan.Draft, Reason: a.Reason})
 			}
 			if err != nil {
 				return Receipt{}, err
@@ -105,8 +106,8 @@ func (p Provider) annulCall() sender {
 	return sender{Provider: p, step: stepAnnulCall}
 }
 
-// remedy is what an annulment comes to.
-type remedy struct {
+// annulPlan is what the step annul decided: what to send, and what to return.
+type annulPlan struct {
 	// Draft is the credit note or the annul call that is still to be sent, if any.
 	Draft   Document `json:"draft,omitzero"`
 	Reason  string   `json:"reason,omitzero"`
@@ -118,10 +119,10 @@ type annuller struct {
 	credits bool // it can render a credit note
 }
 
-// decide voids a document, or reserves all that remains of it. That share is
-// what makes any other annulment wait, and then find nothing left to do.
-func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (plan remedy, err error) {
-	key, err := resolve(ctx, call, a.Of, func(*sheet) bool { return true })
+// decide voids a document, or reserves all that remains of it. Any other
+// annulment waits for that reservation, and then finds nothing left to do.
+func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (plan annulPlan, err error) {
+	key, err := resolve(ctx, call, a.Of, func(*storedEntry) bool { return true })
 	if err != nil {
 		return plan, err
 	}
@@ -135,67 +136,67 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 			key = all.current().Key
 		}
 	}
-	err = an.follow(ctx, call, key, func(f *folder, doc *sheet, later func() error) (err error) {
-		if sale && doc != f.current() {
-			return wait(f.tx, time.Millisecond, "revised", "%s has just been revised", doc.Key)
+	err = an.withOutcome(ctx, call, key, func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) (err error) {
+		if sale && doc != revs.current() {
+			return wait(revs.tx, time.Millisecond, "revised", "%s has just been revised", doc.Key)
 		}
 		// This request replays for ever, so a later revision could never be annulled by it.
 		doc.Withdrawn = doc.Withdrawn || sale
-		plan = remedy{Reason: a.Reason, Receipt: Receipt{Key: doc.Key, Status: Annulled, Number: doc.Number, Clave: doc.Clave, ID: doc.ID}}
-		latest := f.latest()
+		plan = annulPlan{Reason: a.Reason, Receipt: Receipt{Key: doc.Key, Status: Annulled, Number: doc.Number, Clave: doc.Clave, ID: doc.ID}}
+		latest := revs.latest()
 		switch {
-		case doc != latest && doc.dead() && (!f.voidable(doc) || !latest.dead()):
+		case doc != latest && doc.notIssued() && (!revs.voidable(doc) || !latest.notIssued()):
 			if plan.Receipt.Status = doc.status(); call.Cause != nil {
 				return nil // what the run sent is not in force, so there is nothing to undo
 			}
 			return because(ErrStatus, "%s has been replaced by %s, which is %s; annul that", doc.Key, latest.Key, latest.status())
-		case f.voidable(doc):
+		case revs.voidable(doc):
 			plan.Receipt.Status = Void
 			doc.set(Void, a.Reason)
-			return f.save(doc)
-		case doc.dead() || doc.status() == Annulled:
+			return revs.save(doc)
+		case doc.notIssued() || doc.status() == Annulled:
 			plan.Receipt.Status = doc.status()
-			return f.save(doc)
+			return revs.save(doc)
 		case doc.open():
-			return later()
+			return waitForOutcome()
 		}
-		plan.Draft, err = an.reserve(f, doc, call, a)
+		plan.Draft, err = an.reserve(revs, doc, call, a)
 		return err
 	})
 	return plan, err
 }
 
-func (an annuller) reserve(f *folder, doc *sheet, call *saga.Call, a Annulment) (Document, error) {
+func (an annuller) reserve(revs *documentTx, doc *storedEntry, call *saga.Call, a Annulment) (Document, error) {
 	key := doc.annulKey()
-	undoers, err := openFolder(f.tx, key)
+	annulments, err := openDocument(revs.tx, key)
 	if err != nil {
 		return Document{}, err
 	}
-	if last := undoers.latest(); last != nil {
+	if last := annulments.latest(); last != nil {
 		if last.Status == Pending && last.Reserved && last.Run == call.Run {
 			return last.draft(), nil // an earlier attempt got this far
 		}
 		key = key.Revision(last.Key.Version() + 1)
 	}
 	if doc.creditPending() {
-		return Document{}, wait(f.tx, time.Hour, "credit_pending", "it waits for a credit note or an annulment of %s that is on its way", doc.Key)
+		return Document{}, wait(revs.tx, time.Hour, "credit_pending", "it waits for a credit note or an annulment of %s that is on its way", doc.Key)
 	}
-	kind, err := an.means(doc, call, a, key)
+	kind, err := an.chooseKind(doc, call, a, key)
 	if err != nil {
 		return Document{}, err
 	}
-	undoer, err := undoers.begin(key, call.Run)
+	annulment, err := annulments.getOrAdd(key, call.Run)
 	if err != nil {
 		return Document{}, err
 	}
 	left, _ := doc.remainder()
-	doc.Why = a.Reason
-	draft := undoer.reserve(kind, doc, left)
-	return draft, errors.Join(f.save(doc), undoers.save(undoer))
+	doc.AnnulReason = a.Reason
+	draft := annulment.reserve(kind, doc, left)
+	return draft, errors.Join(revs.save(doc), annulments.save(annulment))
 }
 
-// means chooses between the provider's annul call and a credit note.
-func (an annuller) means(doc *sheet, call *saga.Call, a Annulment, key keys.Key) (Kind, error) {
+// chooseKind chooses between the provider's annul call and a credit note.
+func (an annuller) chooseKind(doc *storedEntry, call *saga.Call, a Annulment, key keys.Key) (Kind, error) {
 	var obstacle string
 	request := Request{Kind: KindAnnulment, Tenant: call.Run.Tenant, Key: key, Refers: doc.reference(), Params: doc.Params}
 	switch {
@@ -225,7 +226,7 @@ func (an annuller) means(doc *sheet, call *saga.Call, a Annulment, key keys.Key)
 }
 
 // annulKey is the key of the call or the note that annuls s, however s was named.
-func (s *sheet) annulKey() keys.Key {
+func (s *storedEntry) annulKey() keys.Key {
 	switch {
 	case s.Clave != "":
 		return keys.Annul(s.Clave)

@@ -68,12 +68,12 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 	for i, row := range rows {
 		owners[i], _ = keys.Parse(row.Key) // a damaged key has no document
 	}
-	found, err := a.folders(ctx, owners)
+	found, err := a.readRevisions(ctx, owners)
 	for i := 0; err == nil && i < len(rows); i++ {
 		all := found[owners[i].Base().String()]
-		counter, doc := rows[i].Value, all.holderOf(owners[i])
+		counter, doc := rows[i].Value, all.numberOwner(owners[i])
 		// A rejection can be overturned after its number has passed to a revision.
-		revived := all.last(func(s *sheet) bool { return doc != nil && s != doc && s.sharesNumber(doc) && s.held() })
+		overturned := all.last(func(s *storedEntry) bool { return doc != nil && s != doc && s.sharesNumber(doc) && s.held() })
 		line := a.line(counter, counter, Unexplained, "")
 		switch line.Key = owners[i]; {
 		case counter <= a.done:
@@ -82,11 +82,11 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 			line.Reason = "the number is beyond the counter"
 		case doc == nil || doc.Series != a.book.Series || doc.Year != a.book.Year || doc.Counter != 0 && doc.Counter != counter:
 			line.Reason = "no document has the number"
-		case revived != nil && !doc.dead():
-			line.Reason = fmt.Sprintf("both %s and %s have the number", revived.Key, doc.Key)
+		case overturned != nil && !doc.notIssued():
+			line.Reason = fmt.Sprintf("both %s and %s have the number", overturned.Key, doc.Key)
 		default:
 			// A process that died on taking the number has yet to record it.
-			line.Entry, line.Counter = cmp.Or(revived, doc).entry(), counter
+			line.Entry, line.Counter = cmp.Or(overturned, doc).entry(), counter
 		}
 		if err = a.skipTo(ctx, min(counter-1, last)); err == nil {
 			err = a.emit(line)
@@ -100,7 +100,7 @@ func (a *auditor) skipTo(ctx context.Context, end int64) error {
 	if a.done >= end {
 		return nil
 	}
-	c, err := a.cover(ctx, a.sequence)
+	c, err := a.storedBook(ctx, a.sequence)
 	for err == nil && a.done < end {
 		line := a.line(a.done+1, end, Unexplained, "the store has no row for the number")
 		if seed, ok := c.seedAt(line.Counter); ok {

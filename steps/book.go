@@ -5,8 +5,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"sync"
-	"weak"
 
 	"github.com/folio/folio/saga"
 )
@@ -19,8 +17,8 @@ type Book struct {
 	Last int64 `json:"last"`
 }
 
-// cover is what is stored about a book, besides its counter.
-type cover struct {
+// storedBook holds a series' name, year and seeds.
+type storedBook struct {
 	Series string `json:"series"`
 	Year   int    `json:"year,omitzero"`
 	Seeds  []span `json:"seeds,omitzero"`
@@ -32,27 +30,18 @@ type span struct {
 	Through int64 `json:"through"`
 }
 
-var covers = saga.Table[cover]{Name: "steps.books"}
+var storedBooks = saga.Table[storedBook]{Name: "steps.books"}
 
-// covered remembers the books whose cover an engine has seen stored. Covers are
-// never deleted, so this saves a read for every number and cannot go stale.
-var covered sync.Map // bookOf to nothing
-
-type bookOf struct {
-	engine           weak.Pointer[saga.Engine]
-	tenant, sequence string
-}
-
-func ensureCover(tx *saga.Tx, series string, year int) error {
-	_, found, err := covers.Get(tx, sequence(series, year))
+func ensureBook(tx *saga.Tx, series string, year int) error {
+	_, found, err := storedBooks.Get(tx, sequence(series, year))
 	if found || err != nil {
 		return err
 	}
-	return covers.Put(tx, sequence(series, year), cover{Series: series, Year: year})
+	return storedBooks.Put(tx, sequence(series, year), storedBook{Series: series, Year: year})
 }
 
 // seedAt returns the seed that passed over a counter.
-func (c cover) seedAt(counter int64) (span, bool) {
+func (c storedBook) seedAt(counter int64) (span, bool) {
 	for _, seed := range c.Seeds {
 		if seed.After < counter && counter <= seed.Through {
 			return seed, true
@@ -61,8 +50,8 @@ func (c cover) seedAt(counter int64) (span, bool) {
 	return span{}, false
 }
 
-func (l Ledger) cover(ctx context.Context, sequence string) (cover, error) {
-	found, err := covers.Read(ctx, l.engine, sequence)
+func (l Ledger) storedBook(ctx context.Context, sequence string) (storedBook, error) {
+	found, err := storedBooks.Read(ctx, l.engine, sequence)
 	return found[sequence], err
 }
 
@@ -74,7 +63,7 @@ func (l Ledger) counter(ctx context.Context, sequence string) (int64, error) {
 // Books lists every series that has been used or seeded, by name and year.
 func (l Ledger) Books(ctx context.Context) ([]Book, error) {
 	var books []Book
-	for stored, err := range covers.Scan(ctx, l.engine, "", "") {
+	for stored, err := range storedBooks.Scan(ctx, l.engine, "", "") {
 		book := Book{Series: stored.Value.Series, Year: stored.Value.Year}
 		if err == nil {
 			book.Last, err = l.counter(ctx, stored.Key)
@@ -107,18 +96,18 @@ func (l Ledger) Seed(ctx context.Context, series Series, year int, last int64) e
 	}
 	name := sequence(series.Name, year)
 	return l.engine.Update(ctx, func(tx *saga.Tx) error {
-		// The counter is read first: a seed that moved it is then in the cover.
+		// The counter is read first: a seed that moved it is then in the stored book.
 		from, err := tx.Seed(name, last)
 		if err != nil {
 			return err
 		}
-		c, _, err := covers.Get(tx, name)
+		c, _, err := storedBooks.Get(tx, name)
 		switch {
 		case err != nil || slices.ContainsFunc(c.Seeds, func(s span) bool { return s.Through == last }):
 			return err
 		case from > last:
 			return fmt.Errorf("steps: series %s stands at %d, and cannot go back to %d", series.Name, from, last)
 		}
-		return covers.Put(tx, name, cover{Series: series.Name, Year: year, Seeds: append(c.Seeds, span{from, last})})
+		return storedBooks.Put(tx, name, storedBook{Series: series.Name, Year: year, Seeds: append(c.Seeds, span{from, last})})
 	})
 }

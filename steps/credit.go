@@ -38,6 +38,7 @@ func (c Credit) check() error {
 // Notes never add up to more than their invoice: one that would is rejected
 // with ErrOverCredit. A rejected note frees its amount; an unknown one keeps it.
 func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Receipt] {
+	notes := template.issuer(stepCreditNote)
 	return Step[T, Receipt]{
 		err:   cmp.Or(required(credit != nil, "credit"), template.check(), template.Provider.takes(KindCreditNote)),
 		key:   func(in T) keys.Key { return credit(in).Key },
@@ -55,14 +56,14 @@ func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Rece
 			if err != nil {
 				return Receipt{}, err
 			}
-			return template.produce(r, stepCreditNote, in, draft)
+			return notes.issue(r, in, draft)
 		},
 	}
 }
 
 // reserve enters a note in the ledger with its share, and returns its draft.
 func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft Document, err error) {
-	key, err := resolve(ctx, call, c.Invoice, (*sheet).creditable)
+	key, err := resolve(ctx, call, c.Invoice, (*storedEntry).creditable)
 	if err != nil {
 		return draft, err
 	}
@@ -78,8 +79,8 @@ func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft
 	if key.Base() == c.Key.Base() {
 		return draft, because(ErrInvalid, "a credit note needs a key of its own, and not the invoice's %s", key)
 	}
-	err = p.follow(ctx, call, key, func(invoices *folder, invoice *sheet, later func() error) error {
-		notes, err := openFolder(invoices.tx, c.Key)
+	err = p.withOutcome(ctx, call, key, func(invoices *documentTx, invoice *storedEntry, waitForOutcome func() error) error {
+		notes, err := openDocument(invoices.tx, c.Key)
 		if err != nil {
 			return err
 		}
@@ -93,9 +94,9 @@ func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft
 			return because(ErrStatus, "%s is a %s, which cannot be credited", invoice.Key, invoice.Kind)
 		}
 		if invoice.open() {
-			return later()
+			return waitForOutcome()
 		}
-		note, err := notes.begin(c.Key, call.Run)
+		note, err := notes.getOrAdd(c.Key, call.Run)
 		if err = cmp.Or(err, invoice.learnTotal(c.InvoiceTotal)); err == nil {
 			err = invoice.admit(c.Amount)
 		}
@@ -108,7 +109,7 @@ func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft
 	return draft, err
 }
 
-func (s *sheet) learnTotal(total decimal.Decimal) error {
+func (s *storedEntry) learnTotal(total decimal.Decimal) error {
 	switch {
 	case s.Total.IsZero():
 		s.Total = total
@@ -118,9 +119,9 @@ func (s *sheet) learnTotal(total decimal.Decimal) error {
 	return nil
 }
 
-// admit reports why an invoice cannot give up a share. An amount of zero is the
-// whole of it.
-func (s *sheet) admit(amount decimal.Decimal) error {
+// admit returns why an amount cannot be credited against the invoice. Zero
+// means the whole invoice.
+func (s *storedEntry) admit(amount decimal.Decimal) error {
 	switch left, some := s.remainder(); {
 	case !s.held():
 		return because(ErrStatus, "%s is %s, so there is nothing to credit", s.Key, s.Status)
@@ -135,12 +136,12 @@ func (s *sheet) admit(amount decimal.Decimal) error {
 }
 
 // reserve makes s a note or an annulment with a share of an invoice, which
-// folder.save then takes.
-func (s *sheet) reserve(kind Kind, invoice *sheet, amount decimal.Decimal) Document {
+// documentTx.save then adds to the invoice.
+func (s *storedEntry) reserve(kind Kind, invoice *storedEntry, amount decimal.Decimal) Document {
 	s.Kind, s.Refers, s.Total, s.Reserved = kind, invoice.reference(), amount, true
 	return s.draft()
 }
 
-func (s *sheet) draft() Document {
+func (s *storedEntry) draft() Document {
 	return Document{Key: s.Key, Kind: s.Kind, Refers: s.Refers, Total: s.Total}
 }

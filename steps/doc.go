@@ -1,13 +1,45 @@
 // Package steps holds the steps of a fiscal document's life, and the ledger
-// that they keep.
+// that they keep. Bodies are the caller's bytes: nothing here builds an invoice
+// or models a tax.
 //
-// Issue numbers, renders and sends an invoice, and waits for its verdict if the
-// Provider gives one. CreditNote, ReceiverMessage and Annul do the rest of a
-// document's life, and AssignNumber, Submit and AwaitVerdict are Issue's parts.
-// Each returns a Step: call it inside any saga or undo, or make it a saga of
-// its own with Step.Saga.
+// # Issue an invoice
 //
-// Every step changes the Ledger in the same commit as its run's journal, so the
-// two never disagree. Bodies are the caller's bytes: nothing here builds an
-// invoice or models a tax.
+// Give [Issue] a [Template] with a [Provider], a [Series] and a Render function.
+// It numbers, renders and sends the invoice, and waits for its verdict if the
+// provider gives one. It returns a [Step]: [Step.Saga] makes that a saga to give
+// to saga.New, and [Step.Call] runs it inside a saga or an undo of your own.
+//
+// To put other steps in between, call its parts: [AssignNumber], [Submit] and
+// [AwaitVerdict].
+//
+// # Correct, credit or annul one
+//
+// A rejected document is issued again under a revision of its key
+// (keys.Key.Revision). [CreditNote] credits an invoice, never by more than its
+// total. [Annul] voids, annuls or credits a document, whichever fits its status.
+//
+// # Answer a supplier
+//
+// [ReceiverMessage] sends a Mensaje Receptor or a Peppol invoice response.
+//
+// # Take a webhook
+//
+// Set Provider.Webhook, and pass each event's [Verdict] to [Report].
+//
+// # Read the books
+//
+// Every step changes the [Ledger] in the same commit as its run's journal.
+// [Ledger.Find] finds a document, [Ledger.Evidence] returns its bytes and
+// replies, [Ledger.Audit] explains every number, and [Ledger.Unfiled] lists what
+// is still to be filed.
+//
+// # Move from another system
+//
+// [Ledger.Seed] carries a series on, and [Ledger.Import] enters an earlier
+// invoice so that it can be credited.
+//
+// # Add a provider
+//
+// Fill in a [Provider]. The packages aster, econnect, hacienda and httpapi each
+// return one, and providertest simulates them.
 package steps

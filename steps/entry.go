@@ -60,71 +60,74 @@ type Share struct {
 	Pending bool `json:"pending,omitzero"`
 }
 
-// sheet is an Entry as it is stored. Its Status is never Annulled: that follows
+// storedEntry is an Entry as it is stored. Its Status is never Annulled: that follows
 // from Credits, so that a credit note's late rejection takes it back.
-type sheet struct {
+type storedEntry struct {
 	Entry
-	Step      string            `json:"step,omitzero"`   // of Run, that sends it
-	Listed    time.Time         `json:"listed,omitzero"` // the deadline under which it is indexed as unfiled
-	WireKey   string            `json:"wire_key,omitzero"`
-	Params    map[string]string `json:"params,omitzero"`
-	Judged    bool              `json:"judged,omitzero"`    // its provider gives verdicts
-	Reuse     bool              `json:"reuse,omitzero"`     // Series.ReuseRejected
-	Reserved  bool              `json:"reserved,omitzero"`  // it has a share of the document that it refers to
-	Nudges    int               `json:"nudges,omitzero"`    // requests for an early poll
-	Why       string            `json:"why,omitzero"`       // an annulment of it was asked for
-	Withdrawn bool              `json:"withdrawn,omitzero"` // the sale was annulled, so no revision may follow
+	Step           string            `json:"step,omitzero"`   // of Run, that sends it
+	Listed         time.Time         `json:"listed,omitzero"` // the deadline under which it is indexed as unfiled
+	WireKey        string            `json:"wire_key,omitzero"`
+	Params         map[string]string `json:"params,omitzero"`
+	ExpectsVerdict bool              `json:"judged,omitzero"`    // its provider gives verdicts
+	Reuse          bool              `json:"reuse,omitzero"`     // Series.ReuseRejected
+	Reserved       bool              `json:"reserved,omitzero"`  // it has a share of the document that it refers to
+	EarlyPolls     int               `json:"nudges,omitzero"`    // how many Report has asked for
+	AnnulReason    string            `json:"why,omitzero"`       // set once an annulment is asked for
+	Withdrawn      bool              `json:"withdrawn,omitzero"` // the sale was annulled, so no revision may follow
 
-	// An imported invoice's Series and Year would claim a place in one of Folio's own.
+	// An imported invoice keeps its series and year here, since Series and Year
+	// mean that one of Folio's counters numbered it.
 	OldSeries string `json:"old_series,omitzero"`
 	OldYear   int    `json:"old_year,omitzero"`
 }
 
-func (s *sheet) entry() Entry {
+func (s *storedEntry) entry() Entry {
 	e := s.Entry
 	if e.Status = s.status(); e.Status == Annulled {
-		e.Reason = s.Why
+		e.Reason = s.AnnulReason
 	}
 	return e
 }
 
-func (s *sheet) reference() Reference {
+func (s *storedEntry) reference() Reference {
 	return Reference{
 		Key: s.Key, Series: cmp.Or(s.Series, s.OldSeries), Year: cmp.Or(s.Year, s.OldYear),
 		Number: s.Number, Clave: s.Clave, ID: s.ID, At: s.At,
 	}
 }
 
-func (s *sheet) status() Status {
+func (s *storedEntry) status() Status {
 	if _, some := s.remainder(); s.held() && !some && !s.creditPending() {
 		return Annulled
 	}
 	return s.Status
 }
 
-func (s *sheet) set(status Status, reason string) {
+func (s *storedEntry) set(status Status, reason string) {
 	s.Status, s.Reason = status, clip(reason, maxReason)
 }
 
-func (s *sheet) arrived() bool { return !s.SentAt.IsZero() }
+func (s *storedEntry) arrived() bool { return !s.SentAt.IsZero() }
 
 // held reports that the provider has it, and that no verdict has gone against it.
-func (s *sheet) held() bool { return s.Status == Sent || s.Status == Accepted }
+func (s *storedEntry) held() bool { return s.Status == Sent || s.Status == Accepted }
 
-// dead reports that it certainly did not issue.
-func (s *sheet) dead() bool { return s.Status == Rejected || s.Status == Void }
+// notIssued reports that it certainly did not issue.
+func (s *storedEntry) notIssued() bool { return s.Status == Rejected || s.Status == Void }
 
 // open reports that it may yet issue or not.
-func (s *sheet) open() bool { return s.Status == Pending || s.Status == Unknown || s.awaitsVerdict() }
+func (s *storedEntry) open() bool {
+	return s.Status == Pending || s.Status == Unknown || s.awaitsVerdict()
+}
 
-func (s *sheet) awaitsVerdict() bool { return s.Status == Sent && s.Judged }
+func (s *storedEntry) awaitsVerdict() bool { return s.Status == Sent && s.ExpectsVerdict }
 
-// creditable holds for an invoice, and for a number that may yet become one.
-func (s *sheet) creditable() bool { return s.Kind == KindInvoice || s.Kind == "" }
+// creditable is true for an invoice, and for a number that may yet become one.
+func (s *storedEntry) creditable() bool { return s.Kind == KindInvoice || s.Kind == "" }
 
 // remainder returns what is left to credit, which is zero if the total is not
 // known, and whether anything is.
-func (s *sheet) remainder() (left decimal.Decimal, some bool) {
+func (s *storedEntry) remainder() (left decimal.Decimal, some bool) {
 	if len(s.Credits) == 0 {
 		return decimal.Max(s.Total, decimal.Zero), true
 	}
@@ -138,23 +141,23 @@ func (s *sheet) remainder() (left decimal.Decimal, some bool) {
 	return decimal.Max(left, decimal.Zero), left.IsPositive()
 }
 
-func (s *sheet) creditPending() bool {
+func (s *storedEntry) creditPending() bool {
 	return slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Pending })
 }
 
 // revisions are all that share one business key, oldest first. They are one
 // record, so that no two of them can be on their way at once.
-type revisions []*sheet
+type revisions []*storedEntry
 
 var documents = saga.Table[revisions]{Name: "steps.documents"}
 
-func (all revisions) get(key keys.Key) *sheet {
-	return all.last(func(s *sheet) bool { return s.Key == key })
+func (all revisions) get(key keys.Key) *storedEntry {
+	return all.last(func(s *storedEntry) bool { return s.Key == key })
 }
 
-func (all revisions) latest() *sheet { return all.last(func(*sheet) bool { return true }) }
+func (all revisions) latest() *storedEntry { return all.last(func(*storedEntry) bool { return true }) }
 
-func (all revisions) last(match func(*sheet) bool) *sheet {
+func (all revisions) last(match func(*storedEntry) bool) *storedEntry {
 	for _, s := range slices.Backward(all) {
 		if match(s) {
 			return s
@@ -163,42 +166,42 @@ func (all revisions) last(match func(*sheet) bool) *sheet {
 	return nil
 }
 
-// holderOf returns the revision that now has the number which key's once had.
-func (all revisions) holderOf(key keys.Key) *sheet {
+// numberOwner returns the last revision with the number that was assigned to key.
+func (all revisions) numberOwner(key keys.Key) *storedEntry {
 	first := all.get(key)
-	return all.last(func(s *sheet) bool { return first != nil && s.sharesNumber(first) })
+	return all.last(func(s *storedEntry) bool { return first != nil && s.sharesNumber(first) })
 }
 
-func (s *sheet) sharesNumber(other *sheet) bool {
+func (s *storedEntry) sharesNumber(other *storedEntry) bool {
 	return s == other || s.Counter != 0 && s.Counter == other.Counter && s.Series == other.Series && s.Year == other.Year
 }
 
 // numberArrived reports that some revision reached the provider with doc's number.
-func (all revisions) numberArrived(doc *sheet) bool {
-	return all.last(func(s *sheet) bool { return s.sharesNumber(doc) && s.arrived() }) != nil
+func (all revisions) numberArrived(doc *storedEntry) bool {
+	return all.last(func(s *storedEntry) bool { return s.sharesNumber(doc) && s.arrived() }) != nil
 }
 
-// holder returns the rejected revision whose number waits for the next.
-func (all revisions) holder() *sheet {
-	s := all.last(func(s *sheet) bool { return s.Series != "" })
+// heldNumber returns the rejected revision whose number waits for the next.
+func (all revisions) heldNumber() *storedEntry {
+	s := all.last(func(s *storedEntry) bool { return s.Series != "" })
 	if s == nil || s.Status != Rejected || s.arrived() && !s.Reuse {
 		return nil
 	}
 	return s
 }
 
-// voidable reports that doc did not issue, and that nothing else explains it:
-// it has neither passed its number on nor spent it.
-func (all revisions) voidable(doc *sheet) bool {
+// voidable reports that doc is pending, or is rejected and has neither passed its
+// number to a revision nor spent it.
+func (all revisions) voidable(doc *storedEntry) bool {
 	if doc.Status == Rejected {
-		return doc == all.holder() || doc == all.latest() && !doc.arrived()
+		return doc == all.heldNumber() || doc == all.latest() && !doc.arrived()
 	}
 	return doc.Status == Pending
 }
 
 // replaced returns the last revision before doc that arrived.
-func (all revisions) replaced(doc *sheet) Reference {
-	if s := all.last(func(s *sheet) bool { return s != doc && s.arrived() }); s != nil {
+func (all revisions) replaced(doc *storedEntry) Reference {
+	if s := all.last(func(s *storedEntry) bool { return s != doc && s.arrived() }); s != nil {
 		return s.reference()
 	}
 	return Reference{}

@@ -64,7 +64,7 @@ func (l Ledger) Evidence(ctx context.Context, key keys.Key) (Evidence, error) {
 }
 
 func (e *Evidence) read(step saga.StepReport, events []saga.Event) error {
-	var sent parcel
+	var sent sendInput
 	if err := json.Unmarshal(step.Input, &sent); err != nil {
 		return err
 	}

@@ -45,10 +45,11 @@ type Template[T any] struct {
 // provider gives one. key names the sale. To correct a rejected invoice, issue
 // it again under a revision of that key.
 func Issue[T any](key func(T) keys.Key, template Template[T]) Step[T, Receipt] {
+	invoices := template.issuer(stepSubmit)
 	return Step[T, Receipt]{
 		err: cmp.Or(required(key != nil, "key"), template.check()), key: key, check: template.inputCheck(nil),
 		run: func(r *saga.Run, in T) (Receipt, error) {
-			return template.produce(r, stepSubmit, in, Document{Key: key(in), Kind: KindInvoice})
+			return invoices.issue(r, in, Document{Key: key(in), Kind: KindInvoice})
 		},
 	}
 }
@@ -91,8 +92,17 @@ func (t Template[T]) inputCheck(own func(T) error) func(T) error {
 	}
 }
 
-// produce takes a draft through number, render, send and verdict.
-func (t Template[T]) produce(r *saga.Run, step string, in T, draft Document) (receipt Receipt, err error) {
+// issuer makes one kind of document from a template.
+type issuer[T any] struct {
+	Template[T]
+	step  string // the name of the step that sends
+	books *memo[bool]
+}
+
+func (t Template[T]) issuer(step string) issuer[T] { return issuer[T]{t, step, new(memo[bool])} }
+
+// issue takes a draft through number, render, send and verdict.
+func (t issuer[T]) issue(r *saga.Run, in T, draft Document) (receipt Receipt, err error) {
 	if t.Prepare != nil {
 		if err := t.Prepare(r, draft.Key); err != nil {
 			return receipt, err
@@ -103,28 +113,28 @@ func (t Template[T]) produce(r *saga.Run, step string, in T, draft Document) (re
 		series = t.SeriesFor(in)
 	}
 	if series.Name != "" {
-		if draft.Number, err = series.assign(r, draft.Key); err != nil {
+		if draft.Number, err = (numberer{series, t.books}).assign(r, draft.Key); err != nil {
 			return receipt, err
 		}
 	}
 
-	p := parcel{Document: draft}
+	p := sendInput{Document: draft}
 	// If one of Render's steps has to wait, the run remembers that, and the
 	// send returns it before any refusal is recorded.
 	if err := recovering(func() error { return t.Render(r, in, &p.Document) }); errors.Is(err, saga.ErrParked) {
 		return receipt, err
 	} else if err != nil {
-		p = parcel{Document: draft, Refusal: "it could not be rendered: " + err.Error()}
+		p = sendInput{Document: draft, Refusal: "it could not be rendered: " + err.Error()}
 	}
 	p.Key, p.Kind = draft.Key, cmp.Or(p.Kind, draft.Kind)
 	if series.Name != "" {
 		p.Number = draft.Number
 	}
-	if step != stepSubmit {
+	if t.step != stepSubmit {
 		p.Kind, p.Refers = draft.Kind, draft.Refers
 	}
 
-	receipt, err = sender{t.Provider, step, t.Undo}.send(r, p)
+	receipt, err = sender{t.Provider, t.step, t.Undo}.run(r, p)
 	// The ledger knows whether the kind that was frozen gets a verdict.
 	if err != nil || receipt.Status != Sent || t.Provider.Poll == nil && !t.Provider.Webhook {
 		return receipt, err

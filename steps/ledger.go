@@ -37,7 +37,7 @@ func (l Ledger) Latest(ctx context.Context, key keys.Key) (Entry, error) {
 	return entryOf(key, all.latest(), err)
 }
 
-func entryOf(key keys.Key, s *sheet, err error) (Entry, error) {
+func entryOf(key keys.Key, s *storedEntry, err error) (Entry, error) {
 	switch {
 	case err != nil:
 		return Entry{}, err
@@ -59,7 +59,7 @@ func (l Ledger) Find(ctx context.Context, text string) ([]Entry, error) {
 		return nil, err
 	}
 	var entries []Entry
-	for _, s := range append(byKey, slices.DeleteFunc(found, func(s *sheet) bool { return byKey.get(s.Key) != nil })...) {
+	for _, s := range append(byKey, slices.DeleteFunc(found, func(s *storedEntry) bool { return byKey.get(s.Key) != nil })...) {
 		entries = append(entries, s.entry())
 	}
 	return entries, nil
@@ -95,7 +95,7 @@ func (l Ledger) Import(ctx context.Context, invoice Reference, total, credited d
 	if err == nil && (credited.IsNegative() || credited.GreaterThan(total)) {
 		err = errors.New("the credited amount must be from zero up to the total")
 	}
-	var twins []*sheet
+	var twins []*storedEntry
 	if err == nil {
 		twins, err = l.identified(ctx, invoice.Clave)
 	}
@@ -114,24 +114,24 @@ func (l Ledger) Import(ctx context.Context, invoice Reference, total, credited d
 }
 
 func enterImport(tx *saga.Tx, invoice Reference, total, credited decimal.Decimal) error {
-	f, err := openFolder(tx, invoice.Key)
+	revs, err := openDocument(tx, invoice.Key)
 	if err != nil {
 		return err
 	}
-	if old := f.latest(); old != nil {
+	if old := revs.latest(); old != nil {
 		same := old.Key == invoice.Key && old.Run == saga.Ref{} && old.Number == invoice.Number && old.Clave == invoice.Clave
 		if same && (total.IsZero() || old.Total.Equal(total)) {
 			return nil
 		}
 		return saga.ErrConflict
 	}
-	doc := f.add(invoice.Key, saga.Ref{})
+	doc := revs.add(invoice.Key, saga.Ref{})
 	doc.OldSeries, doc.OldYear = invoice.Series, invoice.Year
 	doc.Kind, doc.Status, doc.ID, doc.Total, doc.SentAt, doc.At = KindInvoice, Accepted, invoice.ID, total, doc.At, invoice.At
 	if credited.IsPositive() {
 		doc.Credits = []Share{{Amount: credited}}
 	}
-	return errors.Join(f.identify(doc, invoice.Number, invoice.Clave), f.save(doc))
+	return errors.Join(revs.identify(doc, invoice.Number, invoice.Clave), revs.save(doc))
 }
 
 func (l Ledger) revisions(ctx context.Context, key keys.Key) (revisions, error) {
@@ -143,7 +143,7 @@ func (l Ledger) revisions(ctx context.Context, key keys.Key) (revisions, error) 
 }
 
 // identified returns the revisions that have text as their number or clave.
-func (l Ledger) identified(ctx context.Context, text string) (all []*sheet, err error) {
+func (l Ledger) identified(ctx context.Context, text string) (all []*storedEntry, err error) {
 	if text == "" || len(text) > maxIdentifier {
 		return nil, nil
 	}
@@ -159,13 +159,13 @@ func (l Ledger) identified(ctx context.Context, text string) (all []*sheet, err 
 const page = 500
 
 // indexed streams the revisions in a range of an index, reading them a page at a time.
-func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to string) iter.Seq2[*sheet, error] {
-	return func(yield func(*sheet, error) bool) {
+func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to string) iter.Seq2[*storedEntry, error] {
+	return func(yield func(*storedEntry, error) bool) {
 		var hits []keys.Key
 		flush := func(err error) bool {
 			var found map[string]revisions
 			if err == nil {
-				found, err = l.folders(ctx, hits)
+				found, err = l.readRevisions(ctx, hits)
 			}
 			if err != nil {
 				yield(nil, err)
@@ -194,8 +194,8 @@ func (l Ledger) indexed(ctx context.Context, index saga.Table[bool], from, to st
 	}
 }
 
-// folders reads the revisions of many keys, by the text of each key's base.
-func (l Ledger) folders(ctx context.Context, of []keys.Key) (map[string]revisions, error) {
+// readRevisions reads the revisions of many keys, by the text of each key's base.
+func (l Ledger) readRevisions(ctx context.Context, of []keys.Key) (map[string]revisions, error) {
 	bases := make([]string, len(of))
 	for i, key := range of {
 		bases[i] = key.Base().String()

@@ -3,7 +3,6 @@ package steps
 import (
 	"context"
 	"errors"
-	"weak"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
@@ -19,7 +18,7 @@ import (
 // If the run is rejected before the document is sent, the number is held for a
 // revision. If it is cancelled, the number is void.
 func AssignNumber(series Series) Step[keys.Key, Number] {
-	return Step[keys.Key, Number]{err: series.check(), key: itself, run: series.assign}
+	return Step[keys.Key, Number]{err: series.check(), key: itself, run: numberer{series, new(memo[bool])}.assign}
 }
 
 // numbering is the input of assign-number. It names the series, so that one key
@@ -29,7 +28,13 @@ type numbering struct {
 	Series string   `json:"series"`
 }
 
-func (s Series) assign(r *saga.Run, key keys.Key) (Number, error) {
+// numberer takes the numbers of a series.
+type numberer struct {
+	Series
+	books *memo[bool] // the books that are known to be stored
+}
+
+func (s numberer) assign(r *saga.Run, key keys.Key) (Number, error) {
 	return saga.Step[numbering, Number]{
 		Name: "assign-number", Local: true,
 		Key:   func(in numbering) keys.Key { return in.Key },
@@ -41,7 +46,7 @@ func (s Series) assign(r *saga.Run, key keys.Key) (Number, error) {
 	}.Call(r, numbering{key, s.Name})
 }
 
-func (s Series) take(_ context.Context, call *saga.Call, in numbering) (Number, error) {
+func (s numberer) take(_ context.Context, call *saga.Call, in numbering) (Number, error) {
 	s.Name = in.Series
 	at, year := s.date(call.Began)
 	n := Number{Key: in.Key, Series: s.Name, Year: year, Counter: 1, At: at, Strict: s.Strict}
@@ -49,34 +54,33 @@ func (s Series) take(_ context.Context, call *saga.Call, in numbering) (Number, 
 		return n, err // before a number is taken that could not be printed
 	}
 
-	var doc *sheet
+	var doc *storedEntry
 	var counter *int64
-	book := bookOf{engine: weak.Make(call.Engine()), tenant: call.Run.Tenant}
 	err := call.Update(func(tx *saga.Tx) error {
-		f, err := openFolder(tx, in.Key)
+		revs, err := openDocument(tx, in.Key)
 		if err != nil {
 			return err
 		}
-		if doc, err = s.enter(f, call, n); err != nil {
+		if doc, err = s.enter(revs, call, n); err != nil {
 			return err
 		}
-		n.Replaces, counter, book.sequence = f.replaced(doc), &doc.Counter, sequence(doc.Series, doc.Year)
+		n.Replaces, counter = revs.replaced(doc), &doc.Counter
 		if doc.Counter == 0 {
-			if counter, err = tx.Next(book.sequence, in.Key.String(), s.Last); err != nil {
+			if counter, err = tx.Next(sequence(doc.Series, doc.Year), in.Key.String(), s.Last); err != nil {
 				return err
 			}
 		}
-		if _, known := covered.Load(book); !known {
-			err = ensureCover(tx, doc.Series, doc.Year)
+		if _, known := s.books.get(call, sequence(doc.Series, doc.Year)); !known {
+			err = ensureBook(tx, doc.Series, doc.Year)
 		}
-		return errors.Join(err, f.save(doc))
+		return errors.Join(err, revs.save(doc))
 	})
 	if errors.Is(err, saga.ErrExhausted) {
 		return n, parkf(codeExhausted, "series %s has used its last number, %d", s.Name, s.Last)
 	} else if err != nil {
 		return n, err
 	}
-	covered.LoadOrStore(book, nil)
+	s.books.put(call, sequence(doc.Series, doc.Year), true)
 
 	n.Year, n.Counter, n.Text, n.FileBy = doc.Year, *counter, doc.Number, doc.FileBy
 	if n.At, _ = s.date(doc.At); n.Text == "" {
@@ -87,8 +91,8 @@ func (s Series) take(_ context.Context, call *saga.Call, in numbering) (Number, 
 
 // enter puts a key's document in the series, with all but a new counter: that
 // is known only after the commit, and trackNumber adds it.
-func (s Series) enter(f *folder, call *saga.Call, n Number) (*sheet, error) {
-	doc, err := f.begin(n.Key, call.Run)
+func (s Series) enter(revs *documentTx, call *saga.Call, n Number) (*storedEntry, error) {
+	doc, err := revs.getOrAdd(n.Key, call.Run)
 	switch {
 	case err != nil:
 		return nil, err
@@ -98,11 +102,11 @@ func (s Series) enter(f *folder, call *saga.Call, n Number) (*sheet, error) {
 		return nil, because(ErrStatus, "%s is already %s, outside series %s", doc.Key, doc.status(), s.Name)
 	}
 	doc.At, doc.Reuse = n.At, s.ReuseRejected
-	if held := f.holder(); held != nil && held.Series == s.Name {
+	if held := revs.heldNumber(); held != nil && held.Series == s.Name {
 		doc.Series, doc.Year, doc.Counter, doc.FileBy = held.Series, held.Year, held.Counter, held.FileBy
-		return doc, f.identify(doc, held.Number, "")
+		return doc, revs.identify(doc, held.Number, "")
 	}
-	f.voidHeldNumber(doc)
+	revs.voidHeldNumber(doc)
 	if doc.Series, doc.Year = s.Name, n.Year; s.FileWithin > 0 {
 		doc.FileBy = n.At.Add(s.FileWithin)
 	}
@@ -114,18 +118,18 @@ func trackNumber(tx *saga.Tx, in numbering, progress saga.Progress[Number]) erro
 		return nil
 	}
 	n := progress.Result
-	return edit(tx, in.Key, func(f *folder, doc *sheet) error {
+	return edit(tx, in.Key, func(revs *documentTx, doc *storedEntry) error {
 		doc.Counter = n.Counter
-		return f.identify(doc, n.Text, "")
+		return revs.identify(doc, n.Text, "")
 	})
 }
 
 // giveUp is the undo of the steps that enter a document before it is sent.
 func giveUp(call *saga.Call, key keys.Key) error {
 	return call.Update(func(tx *saga.Tx) error {
-		return edit(tx, key, func(f *folder, doc *sheet) error {
+		return edit(tx, key, func(revs *documentTx, doc *storedEntry) error {
 			switch cancelled := errors.Is(call.Cause, saga.ErrCancelled); {
-			case cancelled && f.voidable(doc):
+			case cancelled && revs.voidable(doc):
 				doc.set(Void, call.Cause.Error())
 			case doc.Status == Pending:
 				doc.set(Rejected, call.Cause.Error())

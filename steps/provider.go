@@ -173,6 +173,6 @@ func (p Provider) takes(kind Kind) error {
 
 func (p Provider) maxBody() int { return min(cmp.Or(p.MaxBody, MaxBody), MaxBody) }
 
-func (p Provider) judges(kind Kind) bool {
+func (p Provider) givesVerdict(kind Kind) bool {
 	return (p.Poll != nil || p.Webhook) && (len(p.VerdictKinds) == 0 || slices.Contains(p.VerdictKinds, kind))
 }

@@ -34,13 +34,14 @@ func (a Answer) Key() keys.Key {
 // template's SeriesFor where accepting, accepting in part and rejecting are
 // counted apart.
 func ReceiverMessage[T any](answer func(T) Answer, template Template[T]) Step[T, Receipt] {
+	messages := template.issuer(stepReceiverMessage)
 	return Step[T, Receipt]{
 		err:   cmp.Or(required(answer != nil, "answer"), template.check(), template.Provider.takes(KindReceiverMessage)),
 		key:   func(in T) keys.Key { return answer(in).Key() },
 		check: template.inputCheck(func(in T) error { return answer(in).To.check() }),
 		run: func(r *saga.Run, in T) (Receipt, error) {
 			a := answer(in)
-			return template.produce(r, stepReceiverMessage, in, Document{Key: a.Key(), Kind: KindReceiverMessage, Refers: a.To})
+			return messages.issue(r, in, Document{Key: a.Key(), Kind: KindReceiverMessage, Refers: a.To})
 		},
 	}
 }

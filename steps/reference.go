@@ -51,7 +51,7 @@ func (r Reference) checkFindable() error {
 	return r.check()
 }
 
-func (r Reference) fits(s *sheet) bool {
+func (r Reference) fits(s *storedEntry) bool {
 	fits := func(want, have string) bool { return want == "" || want == have }
 	own := s.reference()
 	return fits(r.Series, own.Series) && fits(r.Number, own.Number) && fits(r.Clave, own.Clave) && (r.Year == 0 || r.Year == own.Year)
@@ -59,22 +59,22 @@ func (r Reference) fits(s *sheet) bool {
 
 // resolve returns the key of the one document that a reference fits, among
 // those that are eligible. A number or a clave names the last revision to bear it.
-func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(*sheet) bool) (keys.Key, error) {
-	if err := catchUp(call); err != nil {
+func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(*storedEntry) bool) (keys.Key, error) {
+	if err := commitTracked(call); err != nil {
 		return keys.Key{}, err
 	}
 	if !ref.Key.IsZero() {
 		return ref.Key, awaitEntry(ctx, call, ref.Key)
 	}
 	found, err := NewLedger(call.Engine()).identified(ctx, cmp.Or(ref.Clave, ref.Number))
-	found = slices.DeleteFunc(found, func(s *sheet) bool { return !ref.fits(s) || !eligible(s) })
+	found = slices.DeleteFunc(found, func(s *storedEntry) bool { return !ref.fits(s) || !eligible(s) })
 	if err != nil {
 		return keys.Key{}, err
 	}
 	if len(found) == 0 {
 		return keys.Key{}, because(ErrReference, "the ledger has no such document; one from before Folio needs Ledger.Import")
 	}
-	latest := slices.MaxFunc(found, func(a, b *sheet) int { return a.Key.Version() - b.Key.Version() })
+	latest := slices.MaxFunc(found, func(a, b *storedEntry) int { return a.Key.Version() - b.Key.Version() })
 	for _, s := range found {
 		if s.Key.Base() != latest.Key.Base() {
 			return keys.Key{}, because(ErrReference, "the reference fits both %s and %s; give its Series, its Year or its Key", latest.Key, s.Key)

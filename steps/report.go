@@ -10,21 +10,23 @@ import (
 	"github.com/folio/folio/saga"
 )
 
-// mailbox is where a provider's id meets its document. The webhook and the
-// upload may get there in either order, and the second finds the first.
-type mailbox struct {
+// providerID maps a provider's id to its document, and holds a verdict that was
+// reported before the upload's reply named the id.
+type providerID struct {
 	Tenant  string   `json:"tenant,omitzero"`
 	Key     keys.Key `json:"key,omitzero"`
 	Verdict Verdict  `json:"verdict,omitzero"`
 }
 
-// mailboxes are all in the default tenant, since an event names no tenant.
-var mailboxes = saga.Table[mailbox]{Name: "steps.mailboxes"}
+// providerIDs are all in the default tenant, since an event names no tenant.
+var providerIDs = saga.Table[providerID]{Name: "steps.mailboxes"}
 
-// maxNudges bounds the polls that unauthenticated callbacks can cause for one document.
-const maxNudges = 10
+// maxEarlyPolls bounds the polls that unauthenticated callbacks can cause for one document.
+const maxEarlyPolls = 10
 
-func address(provider, id string) string { return url.PathEscape(provider) + "/" + url.PathEscape(id) }
+func providerIDKey(provider, id string) string {
+	return url.PathEscape(provider) + "/" + url.PathEscape(id)
+}
 
 // Report takes a webhook's event about the document that the named provider
 // knows by id: its wire key (Destination.Key) or its Receipt.ID. It finds the
@@ -46,54 +48,54 @@ func Report(ctx context.Context, e *saga.Engine, provider, id string, verdict Ve
 		return nil // no document has such an id
 	}
 	verdict = verdict.storable()
-	var box mailbox
+	var known providerID
 	err := e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) (err error) {
-		if box, _, err = mailboxes.Get(tx, address(provider, id)); err != nil || !verdict.overrules(box.Verdict) {
+		if known, _, err = providerIDs.Get(tx, providerIDKey(provider, id)); err != nil || !verdict.overrules(known.Verdict) {
 			return err
 		}
-		box.Verdict = verdict
-		return mailboxes.Put(tx, address(provider, id), box)
+		known.Verdict = verdict
+		return providerIDs.Put(tx, providerIDKey(provider, id), known)
 	})
-	if err != nil || box.Key.IsZero() {
+	if err != nil || known.Key.IsZero() {
 		return err
 	}
-	return e.Update(saga.WithTenant(ctx, box.Tenant), func(tx *saga.Tx) error {
-		f, doc, err := find(tx, box.Key)
+	return e.Update(saga.WithTenant(ctx, known.Tenant), func(tx *saga.Tx) error {
+		revs, doc, err := find(tx, known.Key)
 		switch {
 		case err != nil:
-		case box.Verdict.overrules(doc.Verdict):
-			err = cmp.Or(f.judge(doc, box.Verdict), f.save(doc))
-		case doc.open() && doc.Nudges < maxNudges:
-			doc.Nudges++
-			err = f.save(doc)
+		case known.Verdict.overrules(doc.Verdict):
+			err = cmp.Or(revs.recordVerdict(doc, known.Verdict), revs.save(doc))
+		case doc.open() && doc.EarlyPolls < maxEarlyPolls:
+			doc.EarlyPolls++
+			err = revs.save(doc)
 		}
 		return err
 	})
 }
 
-// subscribe directs the events for these ids to a document of the context's
+// registerIDs directs the events for these ids to a document of the context's
 // tenant, and returns a verdict that has come already.
-func subscribe(ctx context.Context, e *saga.Engine, provider string, key keys.Key, ids ...string) (verdict Verdict, err error) {
-	own := mailbox{Tenant: saga.TenantFrom(ctx), Key: key}
+func registerIDs(ctx context.Context, e *saga.Engine, provider string, key keys.Key, ids ...string) (verdict Verdict, err error) {
+	own := providerID{Tenant: saga.TenantFrom(ctx), Key: key}
 	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) error {
 		verdict = Verdict{}
 		for _, id := range ids {
 			if id == "" || len(id) > maxID {
 				continue
 			}
-			box, _, err := mailboxes.Get(tx, address(provider, id))
-			if err == nil && (box.Tenant != own.Tenant || box.Key != own.Key) {
-				if !box.Key.IsZero() {
-					box.Verdict = Verdict{} // it was about the document that had the id before
+			known, _, err := providerIDs.Get(tx, providerIDKey(provider, id))
+			if err == nil && (known.Tenant != own.Tenant || known.Key != own.Key) {
+				if !known.Key.IsZero() {
+					known.Verdict = Verdict{} // it was about the document that had the id before
 				}
-				box.Tenant, box.Key = own.Tenant, own.Key
-				err = mailboxes.Put(tx, address(provider, id), box)
+				known.Tenant, known.Key = own.Tenant, own.Key
+				err = providerIDs.Put(tx, providerIDKey(provider, id), known)
 			}
 			if err != nil {
 				return err
 			}
-			if box.Verdict.overrules(verdict) {
-				verdict = box.Verdict
+			if known.Verdict.overrules(verdict) {
+				verdict = known.Verdict
 			}
 		}
 		return nil

@@ -29,7 +29,7 @@ func SubmitWithUndo(provider Provider, undo func(*saga.Run, Receipt) error) Step
 		err: provider.check(), key: Document.key, storable: Document.check,
 		run: func(r *saga.Run, doc Document) (Receipt, error) {
 			doc.Key, doc.Kind = cmp.Or(doc.key(), r.Key()), cmp.Or(doc.Kind, KindInvoice)
-			return sender{provider, stepSubmit, undo}.send(r, parcel{Document: doc})
+			return sender{provider, stepSubmit, undo}.run(r, sendInput{Document: doc})
 		},
 	}
 }
@@ -49,8 +49,8 @@ type sender struct {
 	undo func(*saga.Run, Receipt) error
 }
 
-// parcel is the frozen input of a step that sends.
-type parcel struct {
+// sendInput is the frozen input of a step that sends.
+type sendInput struct {
 	Document
 	// To is the provider's name, so that one key at two providers is a conflict
 	// and not a receipt from the wrong one.
@@ -62,7 +62,7 @@ type parcel struct {
 	Refusal string `json:"refusal,omitzero"`
 }
 
-func (p parcel) request(call *saga.Call) Request {
+func (p sendInput) request(call *saga.Call) Request {
 	return Request{
 		Kind: p.Kind, Tenant: call.Run.Tenant, Key: p.Key, Number: p.Number.Text, Clave: p.Clave,
 		Body: p.Body, Refers: p.Refers, Params: p.Params, Reason: p.Reason,
@@ -70,13 +70,13 @@ func (p parcel) request(call *saga.Call) Request {
 	}
 }
 
-func (p parcel) refusal() error {
+func (p sendInput) refusal() error {
 	err := because(ErrInvalid, "%s", p.Refusal)
 	err.Settles = true // no attempt ever leaves the process
 	return err
 }
 
-func (s sender) send(r *saga.Run, p parcel) (Receipt, error) {
+func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	if p.Number.Series != "" && p.Number.Key != p.Key {
 		return Receipt{}, parkf(codeBadStep, "%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
 	}
@@ -85,8 +85,8 @@ func (s sender) send(r *saga.Run, p parcel) (Receipt, error) {
 			return Receipt{}, err
 		}
 	}
-	step := saga.Step[parcel, Receipt]{
-		Name: s.step, Key: func(p parcel) keys.Key { return p.Key }, Final: true,
+	step := saga.Step[sendInput, Receipt]{
+		Name: s.step, Key: func(p sendInput) keys.Key { return p.Key }, Final: true,
 		KeyLifetime: s.KeyLifetime, Timeout: s.Timeout, Retry: s.Retry, Limit: s.Limit,
 		Do: s.attempt, Destination: s.destination, Track: s.track,
 	}
@@ -94,9 +94,9 @@ func (s sender) send(r *saga.Run, p parcel) (Receipt, error) {
 		step.Find = s.lookUp
 	}
 	if s.undo != nil {
-		step.UndoWith = func(r *saga.Run, p parcel, held Receipt) error { return s.undo(r, held.completed(p.Document)) }
+		step.UndoWith = func(r *saga.Run, p sendInput, held Receipt) error { return s.undo(r, held.completed(p.Document)) }
 	}
-	p = s.vetted(r, p)
+	p = s.checked(r, p)
 	receipt, err := step.Call(r, p)
 	if err != nil {
 		return Receipt{}, err
@@ -107,9 +107,9 @@ func (s sender) send(r *saga.Run, p parcel) (Receipt, error) {
 	return receipt.outcome(s.step)
 }
 
-// vetted returns the parcel, with a Refusal if it could never be sent. It then
+// checked returns the input, with a Refusal if it could never be sent. It then
 // keeps only what can be stored.
-func (s sender) vetted(r *saga.Run, p parcel) parcel {
+func (s sender) checked(r *saga.Run, p sendInput) sendInput {
 	p.To = s.Name
 	err := p.check()
 	if len(p.Body) > s.maxBody() {
@@ -139,7 +139,7 @@ func (s sender) vetted(r *saga.Run, p parcel) parcel {
 	return p
 }
 
-func (s sender) destination(call *saga.Call, p parcel) string {
+func (s sender) destination(call *saga.Call, p sendInput) string {
 	if p.Refusal != "" {
 		return ""
 	}
@@ -147,7 +147,7 @@ func (s sender) destination(call *saga.Call, p parcel) string {
 	return string(text)
 }
 
-func (s sender) attempt(ctx context.Context, call *saga.Call, p parcel) (Receipt, error) {
+func (s sender) attempt(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
 	if p.Refusal != "" {
 		return Receipt{}, p.refusal()
 	}
@@ -160,7 +160,7 @@ func (s sender) attempt(ctx context.Context, call *saga.Call, p parcel) (Receipt
 	return s.received(ctx, call, p, receipt), nil
 }
 
-func (s sender) lookUp(ctx context.Context, call *saga.Call, p parcel) (Receipt, error) {
+func (s sender) lookUp(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
 	if p.Refusal != "" {
 		return Receipt{}, p.refusal()
 	}
@@ -183,12 +183,12 @@ func (s sender) lookUp(ctx context.Context, call *saga.Call, p parcel) (Receipt,
 	return s.received(ctx, call, p, receipt), nil
 }
 
-func (s sender) received(ctx context.Context, call *saga.Call, p parcel, receipt Receipt) Receipt {
+func (s sender) received(ctx context.Context, call *saga.Call, p sendInput, receipt Receipt) Receipt {
 	receipt = receipt.completed(p.Document)
-	if s.Webhook && s.judges(p.Kind) {
+	if s.Webhook && s.givesVerdict(p.Kind) {
 		// A failure here must not cost the receipt, and whoever waits for the
 		// verdict subscribes again.
-		early, err := subscribe(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
+		early, err := registerIDs(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
 		if err == nil && early.overrules(receipt.Verdict) {
 			receipt.Verdict, receipt.Status = early, early.Status
 		}

@@ -20,29 +20,29 @@ var awaitTurn = saga.Step[Number, struct{}]{
 			return struct{}{}, err
 		}
 		return struct{}{}, call.Update(func(tx *saga.Tx) error {
-			own, err := openFolder(tx, n.Key)
+			own, err := openDocument(tx, n.Key)
 			if err != nil {
 				return err
 			}
 			if doc := own.get(n.Key); doc == nil || doc.Status == Void {
 				return nil // the send says why it cannot be made
 			}
-			other, err := openFolder(tx, ahead.Key)
+			other, err := openDocument(tx, ahead.Key)
 			if err != nil {
 				return err
 			}
-			patience := time.Hour
-			if holder := other.holderOf(ahead.Key); holder == nil || holder.Status == Void || other.numberArrived(holder) {
-				patience = 0 // it has moved on since it was read
+			timeout := time.Hour
+			if holder := other.numberOwner(ahead.Key); holder == nil || holder.Status == Void || other.numberArrived(holder) {
+				timeout = 0 // it has moved on since it was read
 			}
-			return wait(tx, patience, "not_its_turn", "it waits for %s, which has an earlier number of series %s and is %s", ahead.Key, n.Series, ahead.Status)
+			return wait(tx, timeout, "not_its_turn", "it waits for %s, which has an earlier number of series %s and is %s", ahead.Key, n.Series, ahead.Status)
 		})
 	},
 }
 
 // blocker returns the nearest document before n that is not void, unless that
 // has arrived, as everything before it then has too.
-func (l Ledger) blocker(ctx context.Context, n Number) (*sheet, error) {
+func (l Ledger) blocker(ctx context.Context, n Number) (*storedEntry, error) {
 	name := sequence(n.Series, n.Year)
 	for counter := n.Counter - 1; counter > 0; counter-- {
 		taken, _, err := l.engine.Numbers(ctx, saga.NumberQuery{Sequence: name, After: counter - 1, Limit: 1})
@@ -50,7 +50,7 @@ func (l Ledger) blocker(ctx context.Context, n Number) (*sheet, error) {
 			return nil, err
 		}
 		if len(taken) == 0 || taken[0].Value != counter {
-			c, err := l.cover(ctx, name)
+			c, err := l.storedBook(ctx, name)
 			if err != nil {
 				return nil, err
 			}
@@ -65,7 +65,7 @@ func (l Ledger) blocker(ctx context.Context, n Number) (*sheet, error) {
 			return nil, err
 		}
 		all, err := l.revisions(ctx, key)
-		switch holder := all.holderOf(key); {
+		switch holder := all.numberOwner(key); {
 		case err != nil:
 			return nil, err
 		case holder == nil:

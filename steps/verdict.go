@@ -31,13 +31,13 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 		Name: stepAwaitVerdict, Key: itself, Private: true,
 		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
 		Do: func(ctx context.Context, call *saga.Call, key keys.Key) (verdict Verdict, err error) {
-			if err := catchUp(call); err != nil {
+			if err := commitTracked(call); err != nil {
 				return verdict, err
 			}
-			err = p.follow(ctx, call, key, func(_ *folder, doc *sheet, later func() error) error {
+			err = p.withOutcome(ctx, call, key, func(_ *documentTx, doc *storedEntry, waitForOutcome func() error) error {
 				switch verdict = doc.Verdict; {
 				case doc.open():
-					return later()
+					return waitForOutcome()
 				case !doc.arrived():
 					return because(ErrStatus, "%s is %s and never arrived: %s", key, doc.Status, doc.Reason)
 				}
@@ -50,7 +50,7 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 			if progress.Result == nil {
 				return nil
 			}
-			return judge(tx, key, *progress.Result)
+			return recordVerdict(tx, key, *progress.Result)
 		},
 	}.Call(r, receipt.Key)
 	if err != nil {
@@ -61,56 +61,57 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 	return receipt.outcome(stepAwaitVerdict)
 }
 
-func judge(tx *saga.Tx, key keys.Key, verdict Verdict) error {
-	return edit(tx, key, func(f *folder, doc *sheet) error { return f.judge(doc, verdict.storable()) })
+func recordVerdict(tx *saga.Tx, key keys.Key, verdict Verdict) error {
+	return edit(tx, key, func(revs *documentTx, doc *storedEntry) error { return revs.recordVerdict(doc, verdict.storable()) })
 }
 
-// catchUp commits what the run's earlier steps have tracked. That otherwise
+// commitTracked commits what the run's earlier steps have tracked. That otherwise
 // waits for the next commit, and a read outside a transaction would miss it.
-func catchUp(call *saga.Call) error {
+func commitTracked(call *saga.Call) error {
 	if call.Attempt > 1 {
 		return nil
 	}
 	return call.Update(func(*saga.Tx) error { return nil })
 }
 
-// follow is one attempt of a step that depends on a document's outcome. It
-// seeks the verdict if one is due, as no other run may be doing so, and calls
-// act in a transaction. While the document is open, act returns later's error.
-func (p Provider) follow(ctx context.Context, call *saga.Call, key keys.Key, act func(f *folder, doc *sheet, later func() error) error) error {
+// withOutcome is one attempt of a step that depends on a document's outcome. It
+// fetches the verdict if one is due, as no other run may be doing so, and calls
+// act in a transaction. While the document is open, act returns the error
+// of waitForOutcome.
+func (p Provider) withOutcome(ctx context.Context, call *saga.Call, key keys.Key, act func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) error) error {
 	all, err := NewLedger(call.Engine()).revisions(ctx, key)
 	if err != nil {
 		return err
 	}
 	seen := all.get(key)
 	if seen != nil && seen.awaitsVerdict() && seen.Provider == p.Name {
-		verdict, err := p.seek(ctx, call, seen)
+		verdict, err := p.fetchVerdict(ctx, call, seen)
 		if err == nil && verdict.given() {
-			err = call.Update(func(tx *saga.Tx) error { return judge(tx, key, verdict) })
+			err = call.Update(func(tx *saga.Tx) error { return recordVerdict(tx, key, verdict) })
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return call.Update(func(tx *saga.Tx) error {
-		f, doc, err := find(tx, key)
+		revs, doc, err := find(tx, key)
 		if err != nil {
 			return err
 		}
-		return act(f, doc, func() error { return p.later(tx, seen, doc) })
+		return act(revs, doc, func() error { return p.waitForOutcome(tx, seen, doc) })
 	})
 }
 
-// seek asks for a verdict that the ledger lacks.
-func (p Provider) seek(ctx context.Context, call *saga.Call, doc *sheet) (verdict Verdict, err error) {
+// fetchVerdict asks for a verdict that the ledger lacks.
+func (p Provider) fetchVerdict(ctx context.Context, call *saga.Call, doc *storedEntry) (verdict Verdict, err error) {
 	if p.Webhook {
-		verdict, err = subscribe(ctx, call.Engine(), p.Name, doc.Key, doc.WireKey, doc.ID)
+		verdict, err = registerIDs(ctx, call.Engine(), p.Name, doc.Key, doc.WireKey, doc.ID)
 	}
-	early := call.Attempt == 1 && doc.Nudges == 0 && call.Now.Sub(doc.SentAt) < p.pollAfter()
+	early := call.Attempt == 1 && doc.EarlyPolls == 0 && call.Now.Sub(doc.SentAt) < p.pollAfter()
 	if err != nil || verdict.given() || p.Poll == nil || early {
 		return verdict, err
 	}
-	request := parcel{Document: doc.draft()}.request(call)
+	request := sendInput{Document: doc.draft()}.request(call)
 	request.Number, request.Clave, request.Params, request.ID, request.Unknown = doc.Number, doc.Clave, doc.Params, doc.ID, false
 	if now := p.Destination(request).Endpoint; now != doc.Endpoint {
 		return verdict, parkf(codeMoved, "%s was sent to %s, so a verdict from %s would prove nothing", doc.Key, doc.Endpoint, now)
@@ -132,21 +133,21 @@ func (p Provider) seek(ctx context.Context, call *saga.Call, doc *sheet) (verdic
 
 func (p Provider) pollAfter() time.Duration { return cmp.Or(p.PollAfter, 5*time.Second) }
 
-// later suspends a step until an open document changes or the next poll is due.
+// waitForOutcome suspends a step until an open document changes or the next poll is due.
 // seen is the document as it was before this attempt's poll.
-func (p Provider) later(tx *saga.Tx, seen, doc *sheet) error {
+func (p Provider) waitForOutcome(tx *saga.Tx, seen, doc *storedEntry) error {
 	if !doc.awaitsVerdict() {
 		return wait(tx, time.Hour, "outcome_awaited", "it waits for the outcome of %s, which is %s", doc.Key, doc.Status)
 	}
 	age, limit := tx.Now().Sub(doc.SentAt), cmp.Or(p.VerdictWithin, 72*time.Hour)
-	patience := time.Hour
+	timeout := time.Hour
 	switch {
-	case seen == nil || seen.Status != doc.Status || seen.Nudges != doc.Nudges:
-		patience = 0
+	case seen == nil || seen.Status != doc.Status || seen.EarlyPolls != doc.EarlyPolls:
+		timeout = 0
 	case age >= limit:
 		return parkf(codeOverdue, "%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))
 	case p.Poll != nil:
-		patience = min(max(age/2, p.pollAfter()), 120*p.pollAfter())
+		timeout = min(max(age/2, p.pollAfter()), 120*p.pollAfter())
 	}
-	return wait(tx, min(patience, limit-age), "verdict_awaited", "it waits for the verdict on %s", doc.Key)
+	return wait(tx, min(timeout, limit-age), "verdict_awaited", "it waits for the verdict on %s", doc.Key)
 }

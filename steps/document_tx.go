@@ -1,0 +1,185 @@
+package steps
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// documentTx is a business key's revisions, open for change in a transaction.
+type documentTx struct {
+	tx *saga.Tx
+	revisions
+}
+
+// The keys of the two indexes are what is indexed, a slash, and a revision's
+// key. A record cannot be deleted, so one that no longer holds is false.
+var (
+	identifiers = saga.Table[bool]{Name: "steps.identifiers"}
+	deadlines   = saga.Table[bool]{Name: "steps.deadlines"}
+)
+
+func identifierPrefix(text string) string { return url.PathEscape(text) }
+
+func deadlinePrefix(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05") }
+
+func openDocument(tx *saga.Tx, key keys.Key) (*documentTx, error) {
+	all, _, err := documents.Get(tx, key.Base().String())
+	return &documentTx{tx, all}, err
+}
+
+// edit changes a revision that is in the ledger.
+func edit(tx *saga.Tx, key keys.Key, change func(*documentTx, *storedEntry) error) error {
+	revs, doc, err := find(tx, key)
+	if err == nil {
+		err = change(revs, doc)
+	}
+	if err != nil {
+		return err
+	}
+	return revs.save(doc)
+}
+
+func find(tx *saga.Tx, key keys.Key) (*documentTx, *storedEntry, error) {
+	revs, err := openDocument(tx, key)
+	doc := revs.get(key)
+	if err == nil && doc == nil {
+		err = because(ErrReference, "the ledger has no document %s", key)
+	}
+	return revs, doc, err
+}
+
+// getOrAdd returns key's revision, and enters it as pending if it is new and no
+// other can issue. Its error is then a wait or a rejection.
+func (revs *documentTx) getOrAdd(key keys.Key, run saga.Ref) (*storedEntry, error) {
+	if doc := revs.get(key); doc != nil {
+		return doc, nil
+	}
+	// An earlier revision than the latest is alive only if its verdict changed.
+	switch alive := revs.last(func(s *storedEntry) bool { return !s.notIssued() }); {
+	case len(revs.revisions) == 0:
+	case revs.latest().Key.Version() > key.Version():
+		return nil, because(ErrStatus, "%s has been replaced by %s", key, revs.latest().Key)
+	case revs.last(func(s *storedEntry) bool { return s.Withdrawn }) != nil:
+		return nil, because(ErrStatus, "%s cannot be revised, as it has been annulled; a new sale needs a key of its own", key.Base())
+	case len(revs.revisions) >= maxRevisions:
+		return nil, because(ErrStatus, "a document is limited to %d revisions", maxRevisions)
+	case alive == nil:
+	case alive.open() && alive.Run != run:
+		return nil, wait(revs.tx, time.Hour, "earlier_revision_open", "it waits for the outcome of %s, which is %s", alive.Key, alive.Status)
+	default:
+		return nil, because(ErrStatus, "%s cannot be revised, as it is %s", alive.Key, alive.status())
+	}
+	return revs.add(key, run), nil
+}
+
+// current returns the revision that is or may come to be in force, or else the latest.
+func (r revisions) current() *storedEntry {
+	return cmp.Or(r.last(func(s *storedEntry) bool { return !s.notIssued() }), r.latest())
+}
+
+func (revs *documentTx) add(key keys.Key, run saga.Ref) *storedEntry {
+	doc := &storedEntry{Entry: Entry{Key: key, Status: Pending, At: revs.tx.Now().UTC(), Run: run}}
+	revs.revisions = append(revs.revisions, doc)
+	slices.SortFunc(revs.revisions, func(a, b *storedEntry) int { return a.Key.Version() - b.Key.Version() })
+	return doc
+}
+
+// voidHeldNumber voids the number that was held for doc, as doc will not use it.
+func (revs *documentTx) voidHeldNumber(doc *storedEntry) {
+	if held := revs.heldNumber(); held != nil && held != doc {
+		held.set(Void, fmt.Sprintf("replaced by %s, which does not use its number; it was rejected: %s", doc.Key, held.Reason))
+	}
+}
+
+// identify gives doc the number and the clave that it lacks, and indexes them.
+func (revs *documentTx) identify(doc *storedEntry, number, clave string) (err error) {
+	for field, text := range map[*string]string{&doc.Number: number, &doc.Clave: clave} {
+		if *field == "" && text != "" {
+			*field = text
+			err = errors.Join(err, identifiers.Put(revs.tx, identifierPrefix(text)+"/"+doc.Key.String(), true))
+		}
+	}
+	return err
+}
+
+// listDeadlines updates the index of deadlines, which lists only what is unfiled.
+func (revs *documentTx) listDeadlines() (err error) {
+	for _, s := range revs.revisions {
+		var due time.Time
+		if s == revs.latest() && !s.held() && s.Status != Void {
+			due = s.FileBy
+		}
+		if due.Equal(s.Listed) {
+			continue
+		}
+		for i, at := range []time.Time{s.Listed, due} {
+			if !at.IsZero() {
+				err = errors.Join(err, deadlines.Put(revs.tx, deadlinePrefix(at)+"/"+s.Key.String(), i == 1))
+			}
+		}
+		s.Listed = due
+	}
+	return err
+}
+
+// recordVerdict records a verdict, unless doc has one that overrules it. If the
+// upload has no receipt yet, the status changes when the receipt is recorded.
+func (revs *documentTx) recordVerdict(doc *storedEntry, verdict Verdict) (err error) {
+	if verdict.overrules(doc.Verdict) {
+		if len(verdict.Answer) > 0 || doc.Verdict.given() {
+			err = answers.Put(revs.tx, doc.Key.String(), verdict.Answer)
+		}
+		doc.Verdict, doc.Verdict.Answer = verdict, nil
+	}
+	switch {
+	case !doc.arrived():
+	case doc.Verdict.Status == Accepted:
+		doc.set(Accepted, "")
+	case doc.Verdict.Status == Rejected && doc.Status != Void:
+		doc.set(Rejected, doc.Verdict.explanation())
+	}
+	return err
+}
+
+// save stores the revisions after a change to doc. If doc is a credit note or an
+// annulment, its share of the invoice follows its status in the same commit.
+func (revs *documentTx) save(doc *storedEntry) error {
+	if err := revs.listDeadlines(); err != nil {
+		return err
+	}
+	if err := documents.Put(revs.tx, doc.Key.Base().String(), revs.revisions); err != nil || !doc.Reserved {
+		return err
+	}
+	return edit(revs.tx, doc.Refers.Key, func(_ *documentTx, invoice *storedEntry) error {
+		share := Share{Key: doc.Key, Amount: doc.Total, Pending: doc.open()}
+		switch i := slices.IndexFunc(invoice.Credits, func(s Share) bool { return s.Key == doc.Key }); {
+		case i >= 0 && doc.uncounted():
+			invoice.Credits = slices.Delete(invoice.Credits, i, i+1)
+		case i >= 0:
+			invoice.Credits[i] = share
+		case !doc.uncounted():
+			invoice.Credits = append(invoice.Credits, share)
+		}
+		return nil
+	})
+}
+
+// uncounted reports that a note no longer counts against its invoice.
+func (s *storedEntry) uncounted() bool { return s.notIssued() || s.status() == Annulled }
+
+// wait suspends a step until a record that tx has read changes, and says why
+// in the run's report.
+func wait(tx *saga.Tx, timeout time.Duration, code, format string, args ...any) error {
+	err := tx.Wait(timeout)
+	if pending, ok := errors.AsType[*saga.Error](err); ok {
+		pending.Code, pending.Message = code, fmt.Sprintf(format, args...)
+	}
+	return err
+}
