@@ -20,6 +20,8 @@ import (
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
+var databases = []testdb.Kind{testdb.SQLite, testdb.Postgres, testdb.MySQL}
+
 // restore loads a saved database, and then opens it as an application would.
 func restore(t *testing.T, kind testdb.Kind, path string) *bunstore.Store {
 	location := testdb.URL(t, kind)
@@ -35,22 +37,29 @@ func restore(t *testing.T, kind testdb.Kind, path string) *bunstore.Store {
 	return store
 }
 
-func TestSavedDatabasesOpenAndTheirRunsFinish(t *testing.T) {
-	for _, kind := range []testdb.Kind{testdb.SQLite, testdb.Postgres, testdb.MySQL} {
-		saved := must(filepath.Glob(fmt.Sprintf("testdata/*-%s.sql", kind)))
+// eachSaved restores every database in a folder.
+func eachSaved(t *testing.T, folder string, test func(context.Context, *testing.T, *bunstore.Store)) {
+	for _, kind := range databases {
+		saved := must(filepath.Glob(fmt.Sprintf("%s/*-%s.sql", folder, kind)))
 		require.NotEmpty(t, saved)
 		for _, path := range saved {
 			t.Run(filepath.Base(path), func(t *testing.T) {
 				t.Parallel()
 				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
 				defer cancel()
-				a := boot(t, restore(t, kind, path), "new release")
-				go a.Work(ctx)
-				finishInvoices(ctx, t, a)
-				finishCheckouts(ctx, t, a)
+				test(ctx, t, restore(t, kind, path))
 			})
 		}
 	}
+}
+
+func TestSavedDatabasesOpenAndTheirRunsFinish(t *testing.T) {
+	eachSaved(t, "testdata", func(ctx context.Context, t *testing.T, store *bunstore.Store) {
+		a := boot(t, store, "new release")
+		go a.Work(ctx)
+		finishInvoices(ctx, t, a)
+		finishCheckouts(ctx, t, a)
+	})
 }
 
 func finishInvoices(ctx context.Context, t *testing.T, a *app) {
