@@ -15,7 +15,7 @@ func (a *activation) attempt(call *Call, destination string) error {
 	defer land()
 	ctx, span := x.engine.watch.attempting(ctx, a, call.Attempt, false)
 
-	ev := event{Type: eventAttempt, At: now, Step: s.id, Destination: destination, Expires: a.expiry(now), Span: spanText(span.SpanContext())}
+	ev := event{Type: eventAttempt, At: now, Step: s.id, Destination: destination, Scoped: true, Expires: a.expiry(now), Span: spanText(span.SpanContext())}
 	if a.timeout > 0 {
 		ev.Deadline = now.add(a.timeout)
 	}
@@ -74,7 +74,7 @@ func (a *activation) invoke(ctx context.Context, call *Call, find bool) ([]byte,
 		return a.code.call(ctx, call, find)
 	}
 	return test.Intercept(ctx, hook.Call{
-		Saga: call.Run.Saga, RunKey: call.Run.Key, Step: a.name, Key: a.step.key, Undo: a.undo, Input: a.step.input,
+		Saga: call.Run.Saga, RunKey: call.Run.Key, Step: a.name, Key: a.step.key, CallKey: call.Key.String(), Undo: a.undo, Input: a.step.input,
 		Find: find, Local: a.local, Child: a.child, Undoing: a.run.undoing != nil,
 	}, func(ctx context.Context) ([]byte, error) { return a.code.call(ctx, call, find) })
 }
@@ -116,7 +116,7 @@ func (a *activation) lookUp(call *Call) {
 	case err == nil:
 		a.succeed(call, result)
 		span.end(a.step.err)
-	case errors.Is(err, ErrNotFound):
+	case errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotStored):
 		ev := event{Type: eventAbsent, At: x.engine.now(), Step: s.id}
 		if now < s.deadline {
 			ev.Due = s.deadline // the last attempt could still land, so ask again then

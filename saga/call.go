@@ -2,8 +2,12 @@ package saga
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"fmt"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -15,9 +19,13 @@ import (
 // Call describes one attempt of a step. Its methods are for one goroutine, and
 // only until the attempt returns.
 type Call struct {
-	// Key is the step's business key, the same in every attempt. Undo gets a
-	// child of it, so that its request is not mistaken for a repeat of Do's.
+	// Key is the idempotency key to give the other side. It is the same in every
+	// attempt, and differs for every tenant, step and undo, and for every run
+	// unless runs share the step. It is BusinessKey, a slash and 16 hexadecimal
+	// digits.
 	Key keys.Key
+	// BusinessKey is the step's key: that of its Key function, or else its run's.
+	BusinessKey keys.Key
 	// Attempt counts from 1, across restarts.
 	Attempt int
 	// Run names the run that makes the call.
@@ -38,7 +46,7 @@ type Call struct {
 	refusal         error   // why it could not be
 	cancels         int
 	fingerprint     []byte // nil unless other runs can reach the step
-	local           bool
+	local, undo     bool
 	final, undoable bool
 	over            atomic.Bool
 }
@@ -46,7 +54,7 @@ type Call struct {
 func (a *activation) newCall(cancels int) *Call {
 	s, now := a.step, a.x.engine.clock.now()
 	call := &Call{
-		Key: a.key, Attempt: s.attempts + 1, Run: a.x.ref, Began: now, Now: now,
+		Key: callKey(a.x.ref, a.key, s), BusinessKey: a.key, undo: a.undo, Attempt: s.attempts + 1, Run: a.x.ref, Began: now, Now: now,
 		Unknown: s.doubt != 0, Cause: a.run.Cause(),
 		local: a.local, fingerprint: s.fingerprint, x: a.x, name: a.name, cancels: cancels, final: a.final, undoable: a.undoable,
 	}
@@ -59,10 +67,28 @@ func (a *activation) newCall(cancels int) *Call {
 	if call.Unknown {
 		call.Destination = s.destination
 	}
-	if a.undo {
-		call.Key = a.key.Child("undo")
-	}
 	return call
+}
+
+// callKey derives a step's idempotency key from its business key. The other
+// side remembers these, so the derivation must never change.
+func callKey(run Ref, key keys.Key, s *step) keys.Key {
+	if s.plainKey {
+		return plainKey(key, s.undo)
+	}
+	if s.fingerprint != nil {
+		run.Saga, run.Key = "", "" // whichever run reaches it, it is one effect
+	}
+	sum := sha256.Sum256([]byte(strings.Join([]string{run.Tenant, run.Saga, run.Key, s.name, strconv.FormatBool(s.undo)}, separator)))
+	return key.Child(hex.EncodeToString(sum[:8]))
+}
+
+// plainKey is the key of a step that format 1 attempted.
+func plainKey(key keys.Key, undo bool) keys.Key {
+	if undo {
+		return key.Child("undo")
+	}
+	return key
 }
 
 // Engine returns the engine that makes the call, for reading tables and sequences.
@@ -120,7 +146,7 @@ func (c *Call) announce() error {
 // back on an error. With a nil do it only looks, as a step's Find does.
 func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, error)) (out Out, err error) {
 	x := call.x
-	key := recordKey(x.ref.Tenant, "folio.once", call.name+separator+call.Key.String())
+	key := recordKey(x.ref.Tenant, "folio.once", call.name+separator+plainKey(call.BusinessKey, call.undo).String())
 	if call.fingerprint == nil {
 		key += separator + x.id.String()
 	}

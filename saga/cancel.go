@@ -2,7 +2,6 @@ package saga
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/folio/folio/keys"
@@ -20,48 +19,64 @@ type cancelRequest struct {
 var cancelRequests = Table[[]cancelRequest]{Name: "folio.cancels"}
 
 // Cancel asks a run to stop and undo its steps, and returns once the request
-// is durable. It interrupts a running attempt: at once in this process, within
-// a third of the lease in another. A run can still finish before it notices.
+// is durable. The run then never completes. A running attempt is interrupted:
+// at once in this process, within a third of the lease in another.
 //
 // Nothing is undone while an outcome is unknown, or past a point of no return:
 // the run parks instead. Cancelling a run that is parked past a point of no
-// return ends it, with every step left as it is.
+// return ends it, with every step left as it is. Any other second cancel is
+// ErrState.
 func (e *Engine) Cancel(ctx context.Context, saga string, key keys.Key, action Action) error {
-	row, err := e.lookUp(ctx, saga, key)
-	if err = errors.Join(action.check(), err); err != nil {
-		return err
-	}
-	if row.State.Finished() {
-		return fmt.Errorf("%w: %s is already %s", ErrState, row.Key, row.State)
-	}
-	sum, err := summaryOf(&row)
-	if err != nil {
-		return err
-	}
-	closes := row.State == Parked && sum.Err != nil && sum.Err.Code == codeNoReturn
-	return e.requestCancel(ctx, &row, cancelRequest{Action: action, Closes: closes}, true)
-}
-
-func (e *Engine) requestCancel(ctx context.Context, row *driver.StoredRun, request cancelRequest, again bool) error {
-	err := e.Update(ctx, func(tx *Tx) error {
-		requests, _, err := cancelRequests.Get(tx, row.ID.String())
-		if err != nil || len(requests) > 0 && !again {
-			return err
+	var ref Ref
+	err := e.operate(ctx, saga, key, action, func(tx *Tx, s *situation) error {
+		closes := s.row.State == Parked && s.released.Err != nil && s.released.Err.Code == codeNoReturn
+		if s.cancelled() && !closes {
+			return s.refuse("has been cancelled already")
 		}
-		request.At = e.now()
-		tx.wake = append(tx.wake, row.ID)
-		return cancelRequests.Put(tx, row.ID.String(), append(requests, request))
+		ref = s.row.Ref
+		return requestCancel(tx, s.row.ID, cancelRequest{Action: action, Closes: closes})
 	})
 	if err != nil {
 		return err
 	}
+	// A run that the request has woken cannot complete, so this one had already.
+	row, err := e.store.find(ctx, ref)
+	if row.State == Completed {
+		return fmt.Errorf("%w: %s completed just before it could be cancelled", ErrState, ref.Key)
+	}
+	e.deliverCancel(ref)
+	return err
+}
+
+// cancelChild cancels a run for its parent, unless somebody has.
+func (e *Engine) cancelChild(ctx context.Context, row *driver.StoredRun, action Action) error {
+	defer e.deliverCancel(row.Ref)
+	return e.Update(ctx, func(tx *Tx) error {
+		requests, _, err := cancelRequests.Get(tx, row.ID.String())
+		if err != nil || len(requests) > 0 {
+			return err
+		}
+		return requestCancel(tx, row.ID, cancelRequest{Action: action})
+	})
+}
+
+func requestCancel(tx *Tx, id RunID, request cancelRequest) error {
+	requests, _, err := cancelRequests.Get(tx, id.String())
+	if err != nil {
+		return err
+	}
+	request.At, tx.wake = instantOf(tx.Now()), append(tx.wake, id)
+	return cancelRequests.Put(tx, id.String(), append(requests, request))
+}
+
+// deliverCancel tells a run that this process executes of a new request.
+func (e *Engine) deliverCancel(ref Ref) {
 	e.mu.Lock()
-	x := e.executing[row.Ref]
+	x := e.executing[ref]
 	e.mu.Unlock()
 	if x != nil && x.listening.Load() {
 		_ = x.checkCancel() // if the store fails, the run hears of it when it is next claimed
 	}
-	return nil
 }
 
 func (r *cancelRequest) event(n int) event {

@@ -19,8 +19,8 @@ const (
 	codeChildStopping = "child_stopping"
 )
 
-// childStates is where a child leaves its final state, to wake its parent.
-var childStates = Table[State]{Name: "folio.children"}
+// childStates is where a child leaves its final state and epoch, to wake its parent.
+var childStates = Table[string]{Name: "folio.children"}
 
 // Call runs the saga as a child of r, and suspends r until it has finished.
 // The child is a run of its own under its own key, so the same input started
@@ -31,6 +31,12 @@ func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
 	st, err := s.prepare(r.x.scope, r.x.engine, in)
 	if err == nil {
 		st.input, err = st.encode()
+	}
+	if err == nil {
+		st.Fingerprint, err = st.value.Fingerprint()
+	}
+	if err == nil && s.Check != nil {
+		err = r.x.vetChild(st)
 	}
 	code := codeBadStep
 	if err == nil && len(r.x.journal.start.Ancestors) >= maxNesting {
@@ -43,7 +49,7 @@ func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
 	c := &child{start: st, undoing: r.undoing != nil}
 	c.plainCode = c.await
 	result, err := r.perform(&operation{
-		name: "child " + st.Saga, key: st.key, input: st.input, fingerprint: st.Fingerprint, code: c,
+		name: "child " + st.Saga, key: st.key, input: st.input, fingerprint: st.Fingerprint, value: st.value, code: c,
 		anyInput: s.AnyInput, child: true, undoable: true,
 	})
 	if err != nil {
@@ -53,6 +59,24 @@ func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
 		return out, r.fail(classify(err))
 	}
 	return out, nil
+}
+
+// vetChild asks a child's Check, unless this run or another has started it.
+func (x *execution) vetChild(st *start) error {
+	x.mu.Lock()
+	known := x.journal.named[stepName{name: "child " + st.Saga, key: st.Key}] != nil
+	x.mu.Unlock()
+	if known {
+		return nil
+	}
+	row, err := persist(x, func(ctx context.Context) (driver.StoredRun, error) { return x.engine.store.find(ctx, st.Ref) })
+	if err != nil || row.Exists() {
+		return err
+	}
+	if err := st.vet(); err != nil {
+		return st.refusal(err)
+	}
+	return nil
 }
 
 // child is the code of the step that stands for a child run.
@@ -100,12 +124,12 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 		return nil, &Error{Kind: KindPending, Code: codeChildWaiting}
 	case err != nil && !errors.Is(err, ErrConflict):
 		return nil, err
-	case row.Exists() && !c.start.anyInput && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping:
+	case row.Exists() && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping && c.start.conflict(ctx, e, &row) != nil:
 		return nil, parkf(codeConflict, "the key %s was first used with other input", row.Key)
 	case stopping && (!row.Exists() || !c.owns(&row)):
 		return nil, ownError(KindRejected, codeAbandoned, "the run stopped before it had a child of its own")
 	case stopping && !row.State.Finished():
-		if err := e.requestCancel(ctx, &row, cancelRequest{Action: c.byParent(stop)}, false); err != nil {
+		if err := e.cancelChild(ctx, &row, c.byParent(stop)); err != nil {
 			return nil, err
 		}
 	}
@@ -176,9 +200,9 @@ func (c *child) compensate(r *Run, of *operation, _, _ []byte) error {
 		e := call.Engine()
 		row, err := e.store.find(ctx, c.start.Ref)
 		if err == nil && row.State == Completed {
-			err = e.act(ctx, &row, func(*journal) (event, error) {
-				by := c.byParent(call.Cause)
-				return event{Type: eventCancel, By: by.By, Why: by.Why}, nil
+			by := c.byParent(call.Cause)
+			err = e.act(ctx, row.Ref, func(tx *Tx, s *situation) error {
+				return s.append(tx, event{Type: eventCancel, By: by.By, Why: by.Why})
 			})
 			if errors.Is(err, ErrState) {
 				return nil, parkf(codeUndo, "%v", err)
@@ -194,5 +218,5 @@ func (c *child) compensate(r *Run, of *operation, _, _ []byte) error {
 
 func (c *child) byParent(cause error) Action {
 	parent := c.start.parent.ref
-	return Action{By: "the run " + parent.Key + " of saga " + parent.Saga, Why: clip(cause.Error(), 1024)}
+	return Action{By: "the run " + parent.Key + " of saga " + parent.Saga, Why: driver.Clip(cause.Error(), 1024)}
 }

@@ -65,7 +65,16 @@ func (x *execution) flush(_ context.Context, changes []*change) {
 			return
 		}
 	}
-	err := x.store(changes)
+	err := errEnded
+	defer func() {
+		if err == errEnded { //nolint:errorlint // an update ended the goroutine
+			x.halt(err)
+			for _, c := range changes {
+				c.err = err
+			}
+		}
+	}()
+	err = x.store(changes)
 	if errors.Is(err, ErrExhausted) && len(changes) > 1 {
 		for _, c := range changes { // to find whose sequence it is
 			x.flush(context.Background(), []*change{c})
@@ -175,7 +184,7 @@ func (x *execution) send(w driver.Write, events []*event) (applied driver.Applie
 		if x.leaseAge() >= x.renewAfter()/2 {
 			run.Lease = e.config.Lease
 		}
-	} else if !run.Status.State.Finished() {
+	} else if !run.Status.State.Finished() || run.Status.State == Completed && x.stopCause() != nil {
 		run.Status = new(*run.Status)
 		if x.woken.Load() {
 			run.Status.State, run.Status.Due = Waiting, e.clock.now()
@@ -232,7 +241,7 @@ func (x *execution) recognise(ctx context.Context, w driver.Write) (driver.Appli
 		if len(found) != 1 {
 			return applied, fmt.Errorf("saga: the store has %d numbers for a key that took one", len(found))
 		}
-		applied.Numbers = append(applied.Numbers, found[0].Value)
+		applied.Numbers, applied.Dates = append(applied.Numbers, found[0].Value), append(applied.Dates, found[0].At)
 	}
 	return applied, nil
 }

@@ -13,6 +13,7 @@ import (
 	"sync/atomic"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Each calls f for every item, with up to parallel branches executing at once,
@@ -77,7 +78,7 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 func (r *Run) fork(name string, ids []string, parallel int) ([]Run, error) {
 	refuse := func(code string, err error) ([]Run, error) {
 		cause := parkf(code, "%v", err)
-		cause.Step = clip(name, maxName)
+		cause.Step = driver.Clip(name, maxName)
 		return nil, r.fail(cause)
 	}
 	switch err := checkName("fan-out", name); {
@@ -138,7 +139,10 @@ func (r *Run) follow(result *error, f func() error) {
 	err := guard(f)
 	returned = true
 	r.close()
-	if r.busy.Load() || err == nil || r.held != nil {
+	if r.busy.Load() {
+		return
+	}
+	if r.postpone(err); err == nil || r.held != nil {
 		return
 	}
 	cause := classify(err)

@@ -44,7 +44,7 @@ func TestFanOutIsBoundedOrderedAndKeyedByItem(t *testing.T) {
 			if id == "3" && call.Attempt == 1 {
 				return "", errLost
 			}
-			return call.Key.String(), nil
+			return call.BusinessKey.String(), nil
 		}}
 		s := fanOut(100, 8, post.Call)
 		out := mustRun(w, w.boot(s), s)

@@ -143,8 +143,9 @@ func (e *Engine) register(s Definition) error {
 
 // Stop shuts the engine down. No new attempt starts, those under way may
 // finish, and their runs are handed back to the store. If ctx ends first the
-// attempts are interrupted, their outcomes are recorded as unknown, and Stop
-// returns the context's error. It never fails or undoes a run.
+// attempts are interrupted and Stop returns the context's error at once. Their
+// outcomes are unknown, and are recorded as such if the process lives on: call
+// Stop again to wait for that. It never fails or undoes a run.
 func (e *Engine) Stop(ctx context.Context) error {
 	e.mu.Lock()
 	e.drain()
@@ -160,14 +161,8 @@ func (e *Engine) Stop(ctx context.Context) error {
 	case <-idle:
 		return nil
 	case <-ctx.Done():
+		return ctx.Err()
 	}
-	e.kill()
-	// A step that ignores its context is left behind, and its lease lapses.
-	select {
-	case <-idle:
-	case <-time.After(min(e.config.Lease, 5*time.Second)):
-	}
-	return ctx.Err()
 }
 
 // enter counts work that Stop must wait for, unless it is too late for that.

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -77,47 +78,54 @@ var (
 
 	// ErrConflict means that the key was first used with other input.
 	ErrConflict = errors.New("the key was first used with other input")
-	// ErrNotFound means that there is no such run. A step's Find returns it
-	// when the other side has nothing under the key.
+	// ErrNotFound is what a step's Find returns when the other side has
+	// nothing under the key.
 	ErrNotFound = errors.New("saga: not found")
+	// ErrNotStored means that Folio's own store has no such run, step or
+	// document. It matches ErrNotFound too, but it says nothing about the other
+	// side, so from a Find it permits no resend.
+	ErrNotStored = fmt.Errorf("%w", ErrNotFound)
 	// ErrState means that an operator's action does not fit the run's state.
 	ErrState = errors.New("saga: the action does not fit the run's state")
 	// ErrStopped means that the engine is stopping. A run that had started
 	// goes on in the next process that works on the store.
 	ErrStopped = errors.New("saga: the engine has stopped")
 	// ErrTooLarge means that a value is past a limit of size or nesting.
-	ErrTooLarge = codec.ErrTooLarge
+	ErrTooLarge = driver.ErrTooLarge
 )
 
 // The codes that the engine itself gives. docs/runbook.md explains each one
 // with which a run parks.
 const (
-	codeAbandoned    = "abandoned"
-	codeBadStep      = "bad_step"
-	codeBadValue     = "bad_value"
-	codeConcurrent   = "concurrent_use"
-	codeConflict     = "key_conflict"
-	codeCrash        = "crash"
-	codeCrashLoop    = "crash_loop"
-	codeDeadline     = "deadline_passed"
-	codeDidNotHappen = "did_not_happen"
-	codeDrift        = "drift"
-	codeExhausted    = "retries_exhausted"
-	codeExpired      = "key_expired"
-	codeFailed       = "saga_failed"
-	codeKeyHeld      = "key_held"
-	codeKeyRepeated  = "key_repeated"
-	codeKeySpent     = "key_spent"
-	codeLimit        = "limit_reached"
-	codeMoved        = "destination_changed"
-	codeNoReturn     = "past_no_return"
-	codeNotSent      = "not_sent"
-	codePanic        = "panic"
-	codeStuck        = "stuck"
-	codeTrack        = "track_failed"
-	codeUndo         = "undo_failed"
-	codeUnknown      = "outcome_unknown"
-	codeUnreadable   = "unreadable_journal"
+	codeAbandoned     = "abandoned"
+	codeBadStep       = "bad_step"
+	codeBadValue      = "bad_value"
+	codeConcurrent    = "concurrent_use"
+	codeConflict      = "key_conflict"
+	codeCrash         = "crash"
+	codeCrashLoop     = "crash_loop"
+	codeDeadline      = "deadline_passed"
+	codeDidNotHappen  = "did_not_happen"
+	codeDrift         = "drift"
+	codeExhausted     = "retries_exhausted"
+	codeExpired       = "key_expired"
+	codeFailed        = "saga_failed"
+	codeKeyHeld       = "key_held"
+	codeKeyRepeated   = "key_repeated"
+	codeKeySpent      = "key_spent"
+	codeLimit         = "limit_reached"
+	codeMoved         = "destination_changed"
+	codeNoReturn      = "past_no_return"
+	codeNotSent       = "not_sent"
+	codePanic         = "panic"
+	codeSignalAwaited = "signal_awaited"
+	codeSleeping      = "sleeping"
+	codeKeyBusy       = "key_busy"
+	codeStuck         = "stuck"
+	codeTrack         = "track_failed"
+	codeUndo          = "undo_failed"
+	codeUnknown       = "outcome_unknown"
+	codeUnreadable    = "unreadable_journal"
 )
 
 // Reject says that the step certainly did not happen. A saga that returns it
@@ -127,7 +135,8 @@ func Reject(code string, cause error) error {
 }
 
 // Later says that this attempt did nothing, and asks for another after at
-// least the given time, or by the retry policy alone if that is zero.
+// least the given time, or by the retry policy alone if that is zero. A saga's
+// function may return it too, to be called again under the default policy.
 func Later(after time.Duration, cause error) error {
 	return &Error{Kind: KindLater, After: after, Message: messageOf(cause)}
 }
@@ -166,11 +175,18 @@ func ownError(kind Kind, code, message string) *Error {
 func (e *Error) isOwn(code string) bool { return e.own && e.Code == code }
 
 func parkf(code, format string, args ...any) *Error {
-	return &Error{Kind: KindParked, Code: code, Message: clip(fmt.Sprintf(format, args...), 4<<10)}
+	return &Error{Kind: KindParked, Code: code, Message: driver.Clip(fmt.Sprintf(format, args...), 4<<10)}
 }
 
 // classify returns the storable form of an error, as a copy.
-func classify(err error) *Error {
+func classify(err error) (cause *Error) {
+	if failure := guard(func() error { cause = storable(err); return nil }); failure != nil {
+		return storable(failure) // the error's own methods panicked
+	}
+	return cause
+}
+
+func storable(err error) *Error {
 	e := Error{Kind: KindUnknown, Code: "error"}
 	known, ok := errors.AsType[*Error](err)
 	switch {
@@ -178,6 +194,8 @@ func classify(err error) *Error {
 		e = *known
 	case ok:
 		return &Error{Kind: KindUnknown, Code: "error", Message: "a nil *saga.Error was returned as an error"}
+	case errors.Is(err, codec.ErrMisfit): // a record, which the step may have read after its effect
+		e = Error{Kind: KindParked, Code: codeBadValue, Unknown: true}
 	case errors.Is(err, context.DeadlineExceeded):
 		e.Code = "timeout"
 	case errors.Is(err, context.Canceled):
@@ -194,7 +212,8 @@ func classify(err error) *Error {
 	if e.Kind != KindPending {
 		e.After = min(e.After, 24*time.Hour)
 	}
-	e.Code, e.Message, e.Detail = clip(e.Code, 128), clip(e.Message, 4<<10), clip(e.Detail, 16<<10)
+	e.Step = driver.Clip(e.Step, 2*maxName)
+	e.Code, e.Message, e.Detail = driver.Clip(e.Code, 128), driver.Clip(e.Message, 4<<10), driver.Clip(e.Detail, 16<<10)
 	return &e
 }
 
@@ -220,8 +239,4 @@ func messageOf(err error) string {
 		return ""
 	}
 	return err.Error()
-}
-
-func clip(s string, size int) string {
-	return strings.ToValidUTF8(s[:min(len(s), size)], "\uFFFD")
 }

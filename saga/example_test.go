@@ -55,7 +55,7 @@ func Example() {
 	fmt.Println(checkout.Run(ctx, engine, Order{ID: "1042", Cents: 100})) // replayed
 	fmt.Println(checkout.Run(ctx, engine, Order{ID: "1042", Cents: 120})) // a conflict
 	// Output:
-	// charging 100 under the key pedido-1042
+	// charging 100 under the key pedido-1042/4a3d659b59e6f55d
 	// ch_1 <nil>
 	// ch_1 <nil>
 	//  saga checkout: pedido-1042: the key was first used with other input
@@ -133,7 +133,7 @@ func ExampleRun_Sleep() {
 func Example_recurring() {
 	ctx := context.Background()
 	closeDay := saga.Step[time.Time, bool]{Name: "close", Do: func(_ context.Context, call *saga.Call, _ time.Time) (bool, error) {
-		fmt.Println(call.Key)
+		fmt.Println(call.BusinessKey)
 		return true, nil
 	}}
 	daily := saga.Define("daily-close",
@@ -181,7 +181,7 @@ func ExampleSignal() {
 
 func ExampleEach() {
 	bill := saga.Step[Order, string]{Name: "bill", Do: func(_ context.Context, call *saga.Call, _ Order) (string, error) {
-		return call.Key.String(), nil
+		return call.BusinessKey.String(), nil
 	}}
 	month := saga.Define("month",
 		func([]Order) keys.Key { return keys.Custom("2027-03") },
@@ -219,10 +219,10 @@ func ExampleTable() {
 		Do: func(_ context.Context, call *saga.Call, o Order) (int64, error) {
 			var ticket *int64
 			err := call.Update(func(tx *saga.Tx) (err error) {
-				if ticket, err = tx.Next("tickets", call.Key.String(), 0); err != nil {
+				if ticket, err = tx.Next("tickets", call.BusinessKey.String(), 0); err != nil {
 					return err
 				}
-				return spent.Put(tx, call.Key.String(), o.Cents)
+				return spent.Put(tx, call.BusinessKey.String(), o.Cents)
 			})
 			if err != nil {
 				return 0, err

@@ -59,6 +59,8 @@ type execution struct {
 	deferred  []*change
 	dropped   bool           // a deferred change failed, so no later one may be stored
 	unreached map[string]int // recorded steps of each branch that have not been replayed
+	ahead     int            // how many of those are outside the undos
+	delayed   *Error         // the function asked to be called again later
 	flights   map[*flight]struct{}
 	heartbeat *time.Timer
 	began     instant           // when the saga's function was called, if it has been
@@ -124,6 +126,9 @@ func (x *execution) resume(row driver.StoredRun) {
 	if err == nil {
 		err = j.load(entries, x.ref.Key, nil)
 	}
+	if err == nil && j.start.Type == "" {
+		err = errors.New("it has been pruned")
+	}
 	if err != nil {
 		x.observe(e.watch.resumed(x.ref, trace.SpanContext{}), "recovery")
 		x.journal = journal{}
@@ -132,7 +137,9 @@ func (x *execution) resume(row driver.StoredRun) {
 	}
 	x.unreached = map[string]int{}
 	for _, s := range j.steps {
-		x.unreached[s.branch]++
+		if x.unreached[s.branch]++; !isUndoBranch(s.branch) {
+			x.ahead++
+		}
 	}
 
 	reason := "recovery"
@@ -189,6 +196,7 @@ func (x *execution) execute(key keys.Key) *ending {
 		return err
 	})
 	root.close()
+	root.postpone(err)
 	if end := x.interruption(); end != nil || x.haltCause() != nil {
 		return end
 	}
@@ -239,7 +247,7 @@ func (x *execution) interruption() *ending {
 	case x.parked != nil:
 		return &ending{state: Parked, err: x.parked, due: due}
 	case due != 0:
-		return &ending{state: Waiting, due: due}
+		return &ending{state: Waiting, due: due, err: x.delayed}
 	}
 	return nil
 }

@@ -8,17 +8,22 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Report is all that is known of a run.
 type Report struct {
 	Info
-	Labels []string `json:"labels,omitempty"`
+	// Version counts from 1 and rises with each operator's action. See Action.
+	Version int `json:"version"`
+	// Retryable reports that Engine.Retry takes the run.
+	Retryable bool     `json:"retryable,omitempty"`
+	Labels    []string `json:"labels,omitempty"`
 	// Parent is set for a child run.
 	Parent *Ref            `json:"parent,omitempty"`
 	Input  json.RawMessage `json:"input,omitempty"`
 	Result json.RawMessage `json:"result,omitempty"`
-	// Pruned reports that only Info and Result are left.
+	// Pruned reports that only Info, Result and the steps with Keep are left.
 	Pruned bool         `json:"pruned,omitempty"`
 	Steps  []StepReport `json:"steps"`
 	Events []Event      `json:"events"`
@@ -29,9 +34,11 @@ type StepReport struct {
 	ID   int    `json:"id"`
 	Name string `json:"name"`
 	Key  string `json:"key"`
+	// CallKey is the Call.Key under which it was attempted, to look it up by.
+	CallKey string `json:"call_key,omitempty"`
 	// Undo marks the Undo of the step with the same name and key.
 	Undo bool `json:"undo,omitempty"`
-	// State is done, borrowed, undone, rejected, running, unknown, parked or waiting.
+	// State is done, borrowed, undone, rejected, settled, running, unknown, parked or waiting.
 	State    string `json:"state"`
 	Attempts int    `json:"attempts"`
 	// Settleable reports that Engine.Settle takes the step.
@@ -79,37 +86,38 @@ func (e *Engine) Inspect(ctx context.Context, saga string, key keys.Key) (*Repor
 		return nil, err
 	}
 	end, _ := summaryOf(&row) // describe has read it
-	report := &Report{Info: info, Result: json.RawMessage(end.Result)}
+	report := &Report{Info: info}
+	if row.State == Completed {
+		report.Result = json.RawMessage(end.Result)
+	}
 
 	var j journal
-	err = e.load(ctx, &row, &j, func(ev *event) {
+	observe := func(ev *event) {
 		if ev.Type != eventCommit && ev.Type != eventStep {
 			report.Events = append(report.Events, j.describeEvent(ev))
 		}
-	})
-	if err != nil {
+	}
+	if err := e.load(ctx, &row, &j, observe); err != nil {
 		return nil, err
 	}
-	if report.Pruned = j.start.Type == ""; report.Pruned {
-		return report, nil
+	if report.Pruned = j.start.Type == ""; !report.Pruned {
+		requests, err := cancelRequests.Read(ctx, e, row.ID.String())
+		if err != nil {
+			return nil, err
+		}
+		j.addCancels(requests[row.ID.String()], observe)
 	}
+	report.Version = 1 + len(j.actions)
+	report.Retryable = (row.State == Parked || row.State == Waiting) && j.idleRetry() == ""
 	report.Labels, report.Input = j.start.Labels, j.start.payload
 	if n := len(j.start.Ancestors); n > 0 {
 		report.Parent = &j.start.Ancestors[n-1]
 	}
 	report.Steps = make([]StepReport, 0, len(j.steps))
 	for _, id := range slices.Sorted(maps.Keys(j.steps)) {
-		report.Steps = append(report.Steps, j.describeStep(j.steps[id], row.State))
+		report.Steps = append(report.Steps, j.describeStep(j.steps[id], &row))
 	}
-
-	// Requests that the run has not seen, or finished without seeing.
-	requests, err := cancelRequests.Read(ctx, e, row.ID.String())
-	for i, request := range requests[row.ID.String()] {
-		if i >= j.cancels {
-			report.Events = append(report.Events, j.describeEvent(new(request.event(i+1))))
-		}
-	}
-	return report, err
+	return report, nil
 }
 
 func (j *journal) describeEvent(ev *event) Event {
@@ -131,11 +139,15 @@ func (j *journal) describeEvent(ev *event) Event {
 	return out
 }
 
-func (j *journal) describeStep(s *step, run State) StepReport {
+func (j *journal) describeStep(s *step, row *driver.StoredRun) StepReport {
+	run := row.State
 	out := StepReport{
 		ID: s.id, Name: s.name, Key: s.key, Undo: s.undo, State: "waiting", Attempts: s.attempts,
 		Settleable:  (run == Parked || run == Waiting) && j.settleable(s),
 		Destination: s.destination, Input: s.input, Result: s.result, Err: s.err,
+	}
+	if key, err := keys.Parse(s.key); err == nil && s.attempts > 0 {
+		out.CallKey = callKey(row.Ref, key, s).String()
 	}
 	switch {
 	case s.undone:
@@ -144,6 +156,8 @@ func (j *journal) describeStep(s *step, run State) StepReport {
 		out.State = "borrowed"
 	case s.result != nil:
 		out.State = "done"
+	case s.settlement != nil:
+		out.State = "settled"
 	case s.rejected:
 		out.State = "rejected"
 	case s.flying != nil && run == Running:

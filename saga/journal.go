@@ -52,6 +52,8 @@ type event struct {
 
 	Deadline    instant  `json:"deadline,omitzero"`
 	Destination string   `json:"to,omitzero"`
+	Scoped      bool     `json:"scoped,omitzero"` // an attempt's key is the step's own; in format 1 it was the business key
+	Keep        bool     `json:"keep,omitzero"`   // pruning leaves the step
 	Expires     instant  `json:"expires,omitzero"`
 	Due         instant  `json:"due,omitzero"`
 	Watches     []string `json:"watches,omitempty"`
@@ -95,6 +97,10 @@ type journal struct {
 	progress int64  // the last epoch in which the run did more than crash
 	last     string // the type of the last event
 	acted    bool   // an operator has acted since the last stretch began
+	delays   int    // stretches in a row that the function has ended with Later
+
+	actions []*event // of operators
+	taken   int      // how many of those a process has taken up
 }
 
 type stepName struct {
@@ -118,6 +124,8 @@ type step struct {
 	deadline         instant // of the last attempt
 	expires          instant
 	destination      string
+	plainKey         bool // its first attempt went out under the business key
+	kept             bool // pruning leaves it
 	moved            bool // attempts that are in doubt went to different destinations
 	span             string
 
@@ -128,16 +136,19 @@ type step struct {
 	blocked    bool
 	due        instant
 	watches    []string
-	settlement *event
+	settlement *event // that the run has yet to act on
+	word       *event // the last settlement since the last attempt
 
 	result             []byte
 	rejected           bool
 	undoable, borrowed bool
 	undone             bool
+	abandoned          bool // the run once gave it up, which leaves it to an undo that needs it
 
-	mu         sync.Mutex
-	reached    []byte // the input with which this execution reached it
-	compensate func(*Run) error
+	mu            sync.Mutex
+	reachedInUndo bool
+	reached       []byte // the input with which this execution reached it
+	compensate    func(*Run) error
 }
 
 func (s *step) finished() bool { return s.result != nil || s.rejected }

@@ -12,23 +12,29 @@ func (j *journal) apply(ev *event) {
 	case eventStart:
 		j.start, j.deadline = *ev, ev.Deadline
 	case eventResume:
-		j.acted = false
+		j.acted, j.taken = false, len(j.actions)
 	case eventRelease:
-		j.released = *ev
+		j.released, j.taken = *ev, len(j.actions)
+		if ev.State == Waiting && ev.Err != nil {
+			j.delays++
+		}
 		if ev.Err == nil || ev.Err.Code != codeCrashLoop {
 			j.progress = j.epoch
 		}
 	case eventUnwind:
 		j.stop = cmp.Or(j.stop, ev.Err)
+	case eventRetry:
+		j.actions = append(j.actions, ev)
 	case eventCancel:
+		j.actions = append(j.actions, ev)
 		j.cancels, j.closes = max(j.cancels, ev.Request), j.closes || ev.Closes
 		if j.stop == nil || j.stop.Kind != KindCancelled {
 			j.stop = &Error{Kind: KindCancelled, Message: "cancelled by " + ev.By + ": " + ev.Why}
 		}
 	case eventSettle:
-		s.settlement = ev
+		s.settlement, s.word, j.actions = ev, ev, append(j.actions, ev)
 	case eventStep:
-		s.recorded, s.began = true, ev.At
+		s.recorded, s.began, s.kept = true, ev.At, ev.Keep
 	case eventAttempt:
 		s.attempted(ev)
 	case eventFind:
@@ -45,7 +51,7 @@ func (j *journal) apply(ev *event) {
 		s.flying, s.settlement, s.doubt, s.err, s.rejected = nil, nil, 0, nil, false
 		s.result, s.undoable, s.borrowed = ev.payload, ev.Undoable, ev.Borrowed
 		s.span = cmp.Or(ev.Span, s.span)
-		j.done, j.progress = append(j.done, s), j.epoch
+		j.done, j.progress, j.delays = append(j.done, s), j.epoch, 0
 		if ev.Final && j.final == nil {
 			j.final = s
 		}
@@ -59,7 +65,11 @@ func (s *step) attempted(ev *event) {
 		s.destination, s.expires, s.moved = ev.Destination, ev.Expires, false
 	}
 	s.moved = s.moved || ev.Destination != s.destination
+	s.plainKey = s.plainKey || !ev.Scoped
+	// Format 1 marked no step. Its documents are the keyed steps with a destination.
+	s.kept = s.kept || !ev.Scoped && s.fingerprint != nil && ev.Destination != ""
 	s.attempts++
+	s.word = nil
 	s.flying, s.sent, s.deadline, s.span = ev, ev.At, ev.Deadline, ev.Span
 	s.rejected, s.absent, s.misses, s.due, s.watches = false, false, 0, 0, nil
 }
@@ -87,6 +97,7 @@ func (s *step) failed(ev *event) {
 		s.settlement = nil
 	}
 	s.err, s.due, s.watches = ev.Err, ev.Due, ev.Watches
+	s.abandoned = s.abandoned || ev.Err.isOwn(codeAbandoned)
 	s.blocked = ev.Err.Kind == KindParked
 	if s.rejected = ev.Err.Kind == KindRejected && !ev.Err.Unknown; s.rejected {
 		s.sent = 0 // its key is free for other runs
@@ -96,7 +107,7 @@ func (s *step) failed(ev *event) {
 // revive gives unfinished steps a fresh start after an operator's action. It
 // touches every step, so it is done on loading and never in a live run.
 func (j *journal) revive(action *event) {
-	j.progress, j.acted = j.epoch, true
+	j.progress, j.acted, j.delays = j.epoch, true, 0
 	if action.Type != eventCancel {
 		j.deadline = 0
 	}

@@ -106,7 +106,7 @@ var states = []State{Running, Waiting, Parked, Completed, Rejected, Cancelled}
 
 func (f Filter) query(ctx context.Context) (driver.RunQuery, error) {
 	tenant, err := tenantOf(ctx)
-	err = errors.Join(err, checkText("saga name", f.Saga, maxName), checkText("label", f.Label, 512))
+	err = errors.Join(err, driver.CheckText("saga name", f.Saga, maxName), driver.CheckText("label", f.Label, 512))
 	q := driver.RunQuery{
 		Tenant: tenant, Saga: f.Saga, Label: f.Label, To: f.After,
 		States: slices.Compact(slices.Sorted(slices.Values(f.States))), Limit: min(cmp.Or(max(f.Limit, 0), 100), maxPage),

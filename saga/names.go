@@ -4,10 +4,9 @@ import (
 	"context"
 	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 const (
@@ -41,7 +40,7 @@ func TenantFrom(ctx context.Context) string {
 
 func tenantOf(ctx context.Context) (string, error) {
 	tenant := TenantFrom(ctx)
-	return tenant, checkText("tenant", tenant, maxName)
+	return tenant, driver.CheckText("tenant", tenant, maxName)
 }
 
 func refOf(ctx context.Context, saga string, key keys.Key) (Ref, error) {
@@ -62,19 +61,7 @@ func checkName(what, name string) error {
 	if strings.TrimSpace(name) == "" {
 		return fmt.Errorf("saga: a %s has no name", what)
 	}
-	return checkText(what+" name", name, maxName)
-}
-
-func checkText(what, text string, limit int) error {
-	switch {
-	case len(text) > limit:
-		return fmt.Errorf("saga: the %s is %w: %d bytes, and the limit is %d", what, ErrTooLarge, len(text), limit)
-	case !utf8.ValidString(text):
-		return fmt.Errorf("saga: the %s %q is not UTF-8", what, text)
-	case strings.ContainsFunc(text, unicode.IsControl):
-		return fmt.Errorf("saga: the %s %q has a control character", what, text)
-	}
-	return nil
+	return driver.CheckText(what+" name", name, maxName)
 }
 
 func checkResult(what string, data []byte) error {

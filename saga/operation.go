@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/codec"
 )
 
 // operation is one call of a step, without its types.
@@ -14,7 +16,8 @@ type operation struct {
 	key         keys.Key
 	undo        bool
 	input       []byte
-	fingerprint []byte // nil unless other runs can reach the step
+	fingerprint []byte      // nil unless other runs can reach the step
+	value       codec.Input // the input, before it is encoded; nil without a Key
 	code        code
 
 	retry             Retry
@@ -22,7 +25,7 @@ type operation struct {
 	timeout, lifetime time.Duration // no timeout only for a child
 
 	final, inserted, anyInput, local bool
-	finds, tracks, undoable          bool
+	finds, tracks, undoable, keep    bool
 	child                            bool // once begun, it is seen through, also by a run that is stopping
 }
 
@@ -166,7 +169,7 @@ func (a *activation) advance() error {
 
 	call := a.newCall(cancels)
 	var destination string
-	if err := guard(func() error { destination = clip(a.code.destination(call), 4<<10); return nil }); err != nil {
+	if err := guard(func() error { destination = driver.Clip(a.code.destination(call), 4<<10); return nil }); err != nil {
 		return x.park(a.blame(classify(err).as(KindParked)))
 	}
 	bar, liftable := a.barred(now, destination, cancelled)

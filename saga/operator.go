@@ -1,10 +1,12 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +21,10 @@ import (
 type Action struct {
 	By  string `json:"by"`
 	Why string `json:"why"`
+	// Version is that of the Report on which the action was decided. The action
+	// is refused with ErrState if another has come since. Without it, the action
+	// is refused while the run has yet to take up somebody else's.
+	Version int `json:"-"`
 }
 
 func (a Action) check() error {
@@ -28,7 +34,7 @@ func (a Action) check() error {
 	if len(a.By) > 256 || len(a.Why) > 4096 {
 		return fmt.Errorf("saga: an action is %w: By is limited to 256 bytes and Why to 4,096", ErrTooLarge)
 	}
-	if clip(a.By, 256) != a.By || clip(a.Why, 4096) != a.Why {
+	if driver.Clip(a.By, 256) != a.By || driver.Clip(a.Why, 4096) != a.Why {
 		return errors.New("saga: an action's By and Why must be UTF-8")
 	}
 	return nil
@@ -37,8 +43,20 @@ func (a Action) check() error {
 // Retry resumes a parked or waiting run now, with its attempts counted afresh
 // and its deadline lifted. It overrides no safety rule: a step that may have
 // happened and cannot be resent parks again, until it is settled.
+//
+// It is ErrState where it would change nothing: on a run that has not started,
+// that only waits for a timer, a signal or another run, that has an action yet
+// to take up, or that is cancelled and has nothing to try again.
 func (e *Engine) Retry(ctx context.Context, saga string, key keys.Key, action Action) error {
-	return e.operate(ctx, saga, key, action, func(*journal) (event, error) { return event{Type: eventRetry}, nil })
+	return e.operate(ctx, saga, key, action, func(tx *Tx, s *situation) error {
+		if s.row.State == Running {
+			return s.refuse("is running")
+		}
+		if why := s.idleRetry(); why != "" {
+			return s.refuse(why)
+		}
+		return s.append(tx, event{Type: eventRetry, By: action.By, Why: action.Why})
+	})
 }
 
 // RetryAll retries every run that matches, and returns how many. Without
@@ -81,6 +99,9 @@ type Settlement struct {
 // Settle tells a parked or waiting run what became of a step whose outcome is
 // unknown, and resumes it. A step that parked the run for another reason can
 // be settled as having happened, when somebody has done it by hand.
+//
+// It is ErrState if the step has a settlement that the run has yet to act on.
+// To contradict one that it has acted on takes the Action's Version.
 func (e *Engine) Settle(ctx context.Context, saga string, key keys.Key, settlement Settlement, action Action) error {
 	if result := jsontext.Value(settlement.Result); result != nil {
 		if err := checkResult("the result", result); err != nil {
@@ -90,45 +111,147 @@ func (e *Engine) Settle(ctx context.Context, saga string, key keys.Key, settleme
 			return errors.New("saga: the result is not JSON")
 		}
 	}
-	return e.operate(ctx, saga, key, action, func(j *journal) (event, error) {
-		s := j.steps[settlement.Step]
-		if s == nil {
-			return event{}, fmt.Errorf("%w: %s has no step %d", ErrNotFound, key, settlement.Step)
+	return e.operate(ctx, saga, key, action, func(tx *Tx, s *situation) error {
+		step := s.steps[settlement.Step]
+		happened := settlement.Result != nil
+		switch {
+		case s.row.State == Running:
+			return s.refuse("is running")
+		case step == nil:
+			return fmt.Errorf("%w: %s has no step %d", ErrNotStored, key, settlement.Step)
+		case step.settlement != nil, step.word != nil && action.Version == 0 && happened != (len(step.word.payload) > 0):
+			return fmt.Errorf("%w: %s", ErrState, s.describe(step.word))
+		case !s.settleable(step) || !happened && !step.inDoubt():
+			return s.refuse("has no doubt about the outcome of step " + step.name)
+		case settlement.Attempts != step.attempts && (settlement.Attempts != 0 || !happened):
+			return s.refuse(fmt.Sprintf("has made %d attempts at step %s, and the settlement is for %d", step.attempts, step.name, settlement.Attempts))
 		}
-		if !j.settleable(s) || settlement.Result == nil && !s.inDoubt() {
-			return event{}, fmt.Errorf("%w: the outcome of step %s is not in doubt", ErrState, s.name)
-		}
-		if settlement.Attempts != s.attempts && (settlement.Attempts != 0 || settlement.Result == nil) {
-			return event{}, fmt.Errorf("%w: step %s has made %d attempts, and the settlement is for %d", ErrState, s.name, s.attempts, settlement.Attempts)
-		}
-		return event{Type: eventSettle, Step: s.id, payload: settlement.Result}, nil
+		return s.append(tx, event{Type: eventSettle, Step: step.id, By: action.By, Why: action.Why, payload: settlement.Result})
 	})
 }
 
 func (j *journal) settleable(s *step) bool {
-	if s.result != nil {
+	if s.result != nil || s.settlement != nil {
 		return false
 	}
 	blamed := j.released.State == Parked && j.released.Step == s.id
 	return blamed || !s.rejected && (s.inDoubt() || s.blocked)
 }
 
-func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action Action, decide func(*journal) (event, error)) error {
-	if err := action.check(); err != nil {
+func (j *journal) cancelled() bool { return j.stop != nil && j.stop.Kind == KindCancelled }
+
+// idleRetry says why a retry would change nothing, or returns "".
+func (j *journal) idleRetry() string {
+	cause, parked := j.released.Err, j.released.State == Parked
+	open := func(match func(*step) bool) bool {
+		return j.first(func(s *step) bool { return !s.finished() && match(s) }) != nil
+	}
+	// Timers, signals and other runs take their own time, and a settlement its own course.
+	retries := open(func(s *step) bool {
+		return s.settlement == nil && s.err != nil && (s.err.Kind != KindPending || !slices.Contains(waits, s.err.Code))
+	})
+	switch {
+	case j.taken < len(j.actions):
+		return "has yet to take up the last action"
+	case j.cancelled() && parked && cause.Code == codeNoReturn:
+		return "is cancelled past a point of no return; cancel it again to close it"
+	case j.cancelled() && parked && cause.Code == codeUnknown && !open(func(s *step) bool { return s.finds > 0 || s.undo || isUndoBranch(s.branch) }):
+		return "is cancelled, so nothing is sent again; settle the step whose outcome is unknown"
+	case parked || cause != nil || retries:
+		return ""
+	case len(j.steps) == 0:
+		return "has not started yet"
+	case j.deadline == 0 || j.stop != nil:
+		return "has nothing to retry: it waits for a timer, a signal, a settlement or another run"
+	}
+	return ""
+}
+
+var waits = []string{codeSleeping, codeSignalAwaited, codeKeyBusy, codeChildWaiting, codeChildStopping}
+
+// describe says who did what.
+func (j *journal) describe(action *event) string {
+	what := "retried the run"
+	switch {
+	case action.Type == eventCancel:
+		what = "cancelled the run"
+	case action.Type == eventSettle && len(action.payload) > 0:
+		what = "settled that step " + j.steps[action.Step].name + " happened"
+	case action.Type == eventSettle:
+		what = "settled that step " + j.steps[action.Step].name + " did not happen"
+	}
+	return fmt.Sprintf("%s %s at %s (%s)", action.By, what, action.At.time().Format(time.RFC3339), action.Why)
+}
+
+// situation is a run as an action finds it. Its journal includes the requests
+// to cancel that the run has not seen.
+type situation struct {
+	journal
+	row driver.StoredRun
+}
+
+// refuse says what rules an action out, and who last acted.
+func (s *situation) refuse(why string) error {
+	if n := len(s.actions); n > 0 {
+		why += "; " + s.describe(s.actions[n-1])
+	}
+	return fmt.Errorf("%w: %s %s", ErrState, s.row.Key, why)
+}
+
+// append adds an event to a run that no process owns, and makes it due. The
+// run's fence refuses it if one has claimed the run meanwhile.
+func (s *situation) append(tx *Tx, ev event) error {
+	if s.start.Type == "" {
+		return s.refuse("has been pruned")
+	}
+	ev.At = instantOf(tx.Now())
+	entries, err := s.encode([]*event{{Type: eventCommit, Epoch: s.row.Epoch, Worker: tx.stage.engine.id}, &ev})
+	status := driver.Status{State: Waiting, Due: ev.At.time(), Changed: ev.At.time(), Unknown: s.row.Unknown, Expires: s.row.Expires}
+	tx.run = &driver.RunWrite{ID: s.row.ID, Epoch: s.row.Epoch, Length: s.row.Length, Entries: entries, Status: &status}
+	return err
+}
+
+// operate is act for an operator, whose action must be decided on the run as it stands.
+func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action Action, decide func(*Tx, *situation) error) error {
+	ref, err := refOf(ctx, saga, key)
+	if err = errors.Join(action.check(), err); err != nil {
 		return err
 	}
+	return e.act(ctx, ref, func(tx *Tx, s *situation) error {
+		switch unseen := slices.IndexFunc(s.actions[s.taken:], func(ev *event) bool { return ev.By != action.By }); {
+		case s.row.State.Finished():
+			return s.refuse("is already " + string(s.row.State))
+		case action.Version == 0 && unseen >= 0:
+			return fmt.Errorf("%w: %s, and the run has yet to take that up", ErrState, s.describe(s.actions[s.taken+unseen]))
+		case action.Version != 0 && action.Version != 1+len(s.actions):
+			return s.refuse("has changed since it was read")
+		}
+		return decide(tx, s)
+	})
+}
+
+// act lets decide change a run. Every action writes the run's record of requests
+// to cancel, so of two that race, one is decided again after the other.
+func (e *Engine) act(ctx context.Context, ref Ref, decide func(*Tx, *situation) error) error {
 	for {
-		row, err := e.lookUp(ctx, saga, key)
-		if err != nil {
-			return err
+		row, err := e.store.find(ctx, ref)
+		if err != nil || !row.Exists() {
+			return cmp.Or(err, notFound(ref))
 		}
-		if row.State != Parked && row.State != Waiting {
-			return fmt.Errorf("%w: %s is %s", ErrState, row.Key, row.State)
-		}
-		err = e.act(ctx, &row, func(j *journal) (event, error) {
-			ev, err := decide(j)
-			ev.By, ev.Why = action.By, action.Why
-			return ev, err
+		err = e.Update(ctx, func(tx *Tx) error {
+			requests, _, err := cancelRequests.Get(tx, row.ID.String())
+			var s situation
+			if err == nil {
+				s.row, err = e.store.find(ctx, ref)
+			}
+			if err == nil {
+				err = e.load(ctx, &s.row, &s.journal, nil)
+			}
+			if err != nil {
+				return err
+			}
+			s.addCancels(requests, nil)
+			return cmp.Or(cancelRequests.Put(tx, row.ID.String(), requests), decide(tx, &s))
 		})
 		if !errors.Is(err, driver.ErrStale) {
 			return err
@@ -136,29 +259,14 @@ func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action 
 	}
 }
 
-// act appends an event to a run that no process owns, and makes it due. The
-// run's fence refuses it with ErrStale if one has claimed it meanwhile.
-func (e *Engine) act(ctx context.Context, row *driver.StoredRun, decide func(*journal) (event, error)) error {
-	var j journal
-	if err := e.load(ctx, row, &j, nil); err != nil {
-		return err
+// addCancels applies the requests that the run has not seen.
+func (j *journal) addCancels(requests []cancelRequest, observe func(*event)) {
+	for j.cancels < len(requests) {
+		ev := requests[j.cancels].event(j.cancels + 1)
+		if j.apply(&ev); observe != nil {
+			observe(&ev)
+		}
 	}
-	if j.start.Type == "" {
-		return fmt.Errorf("%w: the journal of %s has been pruned", ErrState, row.Key)
-	}
-	ev, err := decide(&j)
-	if err != nil {
-		return err
-	}
-	ev.At = e.now()
-	entries, err := j.encode([]*event{{Type: eventCommit, Epoch: row.Epoch, Worker: e.id}, &ev})
-	if err != nil {
-		return err
-	}
-	status := driver.Status{State: Waiting, Due: ev.At.time(), Changed: ev.At.time(), Unknown: row.Unknown, Expires: row.Expires}
-	applied, err := e.store.commit(ctx, driver.Write{Run: &driver.RunWrite{ID: row.ID, Epoch: row.Epoch, Length: row.Length, Entries: entries, Status: &status}})
-	e.alarm.set(0)
-	return errors.Join(err, applied.Err)
 }
 
 // load reads the journal of a run that this process does not own.
@@ -174,20 +282,4 @@ func (e *Engine) load(ctx context.Context, row *driver.StoredRun, j *journal, ob
 		return fmt.Errorf("saga %s: reading %s: %w", row.Saga, row.Key, err)
 	}
 	return nil
-}
-
-// Prune deletes the journals of up to limit runs, of any tenant, that finished
-// more than age ago, and returns how many. Their inputs and attempts are gone.
-// Keys, results, numbers and records stay, so a pruned key still replays and
-// still detects a conflict. A child is left alone until its outermost parent
-// has finished. Nothing is ever deleted otherwise.
-func (e *Engine) Prune(ctx context.Context, age time.Duration, limit int) (int, error) {
-	if age < 0 || limit < 1 {
-		return 0, errors.New("saga: Prune needs an age of zero or more and a limit of one or more")
-	}
-	now, err := e.store.Now(ctx)
-	if err != nil {
-		return 0, err
-	}
-	return e.store.Prune(ctx, now.Add(-age), limit)
 }

@@ -12,7 +12,7 @@ func (a *activation) declare(ev event) []*event {
 	if s.recorded {
 		return []*event{&ev}
 	}
-	first := event{Type: eventStep, At: ev.At, Step: s.id, Name: s.name, Branch: s.branch, Undo: s.undo, Shared: s.fingerprint, payload: s.input}
+	first := event{Type: eventStep, At: ev.At, Step: s.id, Name: s.name, Branch: s.branch, Undo: s.undo, Shared: s.fingerprint, Keep: a.keep, payload: s.input}
 	if s.key != a.x.ref.Key {
 		first.Key = s.key
 	}

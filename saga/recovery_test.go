@@ -40,7 +40,7 @@ func TestAnotherProcessResendsTheFrozenInput(t *testing.T) {
 		assert.Len(w, w.log(), 2, "the lease is respected")
 		w.pass(2 * time.Second)
 		assert.Equal(w, saga.Completed, w.inspect(b, "s").State)
-		assert.Equal(w, []string{"number", "pedido-1042 00:00:00", "pedido-1042 00:00:00"}, w.log())
+		assert.Equal(w, []string{"number", "pedido-1042/6bf85471239bb685 00:00:00", "pedido-1042/6bf85471239bb685 00:00:00"}, w.log())
 	})
 }
 
@@ -57,6 +57,7 @@ func TestStoppingMidAttemptFailsAndUndoesNothing(t *testing.T) {
 		_, err = run(w, a, s)
 		require.ErrorIs(w, err, saga.ErrStopped)
 
+		require.NoError(w, a.Stop(w.ctx))
 		report := w.inspect(a, "s")
 		assert.Equal(w, saga.Waiting, report.State)
 		assert.Equal(w, "unknown", report.Steps[1].State)

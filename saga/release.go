@@ -134,7 +134,7 @@ func (x *execution) release(end *ending) (row driver.StoredRun, news bool) {
 		status.Changed = x.changed
 	}
 	if child && end.state.Finished() {
-		c.update = func(tx *Tx) error { return childStates.Put(tx, x.id.String(), end.state) }
+		c.update = func(tx *Tx) error { return childStates.Put(tx, x.id.String(), fmt.Sprint(end.state, " ", x.epoch)) }
 	}
 	c.status = status
 	if x.commit(c) != nil {
@@ -142,6 +142,11 @@ func (x *execution) release(end *ending) (row driver.StoredRun, news bool) {
 	}
 
 	row = driver.StoredRun{ID: x.id, Ref: x.ref, Fingerprint: x.fingerprint, Status: *status, Epoch: x.epoch, Length: x.length}
+	if x.woken.Load() && end.state == Completed && !x.storedAs(Completed) {
+		e.alarm.set(0) // something came just before the end, such as a cancel
+		row.State = Waiting
+		return row, false
+	}
 	if x.woken.Load() && !end.state.Finished() {
 		e.alarm.set(0)
 		return row, end.state == Parked && !again // stored as Waiting, so waiters must look for themselves
@@ -151,6 +156,12 @@ func (x *execution) release(end *ending) (row driver.StoredRun, news bool) {
 	}
 	x.ended = row
 	return row, end.state != Waiting && !again
+}
+
+// storedAs reports whether this execution's last write left the run in a state.
+func (x *execution) storedAs(state State) bool {
+	row, err := x.engine.store.find(x.life, x.ref)
+	return err == nil && row.State == state && row.Length == x.length
 }
 
 func (x *execution) notify(row *driver.StoredRun) {

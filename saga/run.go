@@ -18,10 +18,18 @@ type Run struct {
 	depth   int
 	undoing *step // the step that this branch compensates
 
-	busy   atomic.Bool
-	closed atomic.Bool
-	held   error // once set, every step of the branch returns it
+	busy    atomic.Bool
+	closed  atomic.Bool
+	held    error // once set, every step of the branch returns it
+	ignored int   // calls that it has made since
+	repeats int   // steps in a row that it had reached before
 }
+
+// A function that goes round without getting anywhere is stopped after so many turns.
+const (
+	maxIgnored = 1000
+	maxRepeats = 100_000
+)
 
 // Key returns the run's business key. In a branch of Each it is the child of
 // that key for the branch's item.
@@ -49,6 +57,9 @@ func (r *Run) enter() error {
 	}
 	if r.held != nil {
 		r.leave()
+		if r.ignored++; r.ignored > maxIgnored {
+			panic(r.held) // guard recovers it, and the branch ends for that reason
+		}
 		return r.held
 	}
 	return nil
@@ -80,7 +91,43 @@ func (r *Run) fail(cause *Error) error {
 		return err
 	}
 	defer r.leave()
-	return r.hold(r.x.park(cause))
+	return r.hold(r.interrupt(cause))
+}
+
+// Raise makes an error of the function's own code count as a step's does, for
+// code that is called by sagas and must not depend on their passing it up. Nil
+// and a rejection are returned as they are. Later suspends the run, any other
+// error parks it, and every later step of the branch returns the same.
+func (r *Run) Raise(err error) error {
+	if err == nil {
+		return nil
+	}
+	if cause := classify(err); cause.Kind != KindRejected {
+		return r.fail(cause)
+	}
+	return err
+}
+
+// interrupt suspends or parks the run for an error that no step has recorded. A
+// run that has stopped needs neither, once it has reached every step to undo.
+func (r *Run) interrupt(cause *Error) error {
+	x := r.x
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	switch j := &x.journal; {
+	case r.undoing == nil && j.stop != nil && x.ahead == 0:
+		return j.stop
+	case cause.Kind != KindLater:
+		cause = sagaFailure(cause)
+	case j.delays+1 >= Retry{}.attempts():
+		cause = parkf(codeExhausted, "the saga's function has asked for more time %d times; the last: %v", j.delays+1, cause)
+	default:
+		x.delayed = cmp.Or(x.delayed, cause)
+		x.due = earliest(x.due, x.engine.now().add(max(cause.After, Retry{}.delay(j.delays+1))))
+		return errSuspended
+	}
+	x.parked = cmp.Or(x.parked, cause)
+	return cause
 }
 
 func (x *execution) park(cause *Error) error {
@@ -112,12 +159,19 @@ func (r *Run) reach(op *operation) (*step, error) {
 	var cause *Error
 	switch {
 	case s != nil && s.reached == nil:
-		x.unreached[s.branch]--
-		s.reached = op.input
-	case s != nil:
-		if !op.anyInput && !bytes.Equal(s.reached, op.input) {
-			cause = parkf(codeKeyRepeated, "it was reached twice with the key %s and different input; give each call its own key", name.key)
+		if x.unreached[s.branch]--; !isUndoBranch(s.branch) {
+			x.ahead--
 		}
+		s.reached, r.repeats = op.input, 0
+	case s != nil && j.stop != nil && r.undoing == nil:
+		// The function goes on only to reach the steps that are to be undone.
+		if r.repeats++; x.ahead == 0 || r.repeats > maxRepeats {
+			return nil, j.stop
+		}
+	case s != nil && s.abandoned && r.undoing != nil && !s.reachedInUndo:
+	case s != nil:
+		r.repeats++
+		cause = op.repeated(s.reached, r.repeats)
 	case j.stop != nil && r.undoing == nil && op.inserted && x.unreached[r.branch] > 0:
 		// It must not happen, but the function must get to the steps to undo.
 		return &step{stepName: name, result: []byte("null")}, nil
@@ -132,13 +186,30 @@ func (r *Run) reach(op *operation) (*step, error) {
 	default:
 		s = &step{stepName: name, id: j.lastID + 1, branch: r.branch, input: op.input, fingerprint: op.fingerprint, reached: op.input}
 		j.add(s)
+		r.repeats = 0
 	}
 	if cause != nil {
 		cause.Step = op.name
 		x.parked = cmp.Or(x.parked, cause)
 		return nil, cause
 	}
+	s.reachedInUndo = s.reachedInUndo || r.undoing != nil
 	return s, nil
+}
+
+// repeated returns why a step that was reached before, with the given input,
+// cannot simply give its outcome again.
+func (op *operation) repeated(input []byte, repeats int) *Error {
+	const remedy = "give each turn a step of its own: another name, or a Key that differs, with Private if no other run shares it"
+	switch {
+	case op.value == nil:
+		return parkf(codeKeyRepeated, "it was reached twice, and would not happen again; "+remedy)
+	case !op.anyInput && !bytes.Equal(input, op.input) && !op.value.Equals(input):
+		return parkf(codeKeyRepeated, "it was reached twice with the key %s and different input; "+remedy, op.key)
+	case repeats > maxRepeats:
+		return parkf(codeKeyRepeated, "the saga goes round on results that cannot change; "+remedy)
+	}
+	return nil
 }
 
 // first returns the earliest step that matches.
@@ -173,4 +244,14 @@ func (x *execution) strays(unwinding bool) *Error {
 		x.later(&change{update: func(tx *Tx) error { return x.share(tx, s, claim{State: claimFree}) }})
 	}
 	return nil
+}
+
+// postpone suspends a branch whose function has returned Later.
+func (r *Run) postpone(err error) {
+	if err == nil || r.held != nil {
+		return
+	}
+	if cause := classify(err); cause.Kind == KindLater {
+		r.held = r.interrupt(cause)
+	}
 }

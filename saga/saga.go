@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/folio/folio/keys"
-	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -14,7 +13,8 @@ import (
 // key. Make one with Define, and set its fields before New.
 type Saga[In, Out any] struct {
 	// Check, if set, refuses an input before anything is stored, which leaves
-	// its key free for a corrected one.
+	// its key free for a corrected one. It is not asked when the key has a run
+	// already: that is joined or replayed, whatever Check would now say.
 	Check func(In) error
 
 	// AnyInput lets the key alone name the operation: the first input is used,
@@ -53,7 +53,7 @@ func Define[In, Out any](name string, key func(In) keys.Key, run func(*Run, In) 
 	def.run = func(r *Run, input []byte) ([]byte, error) {
 		in, err := codec.Decode[In](input)
 		if err != nil {
-			return nil, parkf(codeBadValue, "the stored input does not fit its type: %v", err)
+			return nil, parkf(codeBadValue, "the stored input %v", err)
 		}
 		out, err := run(r, in)
 		if err != nil {
@@ -126,10 +126,11 @@ func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []S
 	if err != nil {
 		return nil, err
 	}
+	st.tx = nil // it ends before Wait is called
 	return &Handle[Out]{engine: e, ref: st.Ref, start: st, found: row}, nil
 }
 
-// prepare checks an input. It touches no store.
+// prepare names the run that an input asks for. It touches no store.
 func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, error) {
 	if _, err := s.definition(); err != nil {
 		return nil, err
@@ -139,21 +140,18 @@ func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, 
 	} else if known != s.def {
 		return nil, fmt.Errorf("saga %s was made twice, and this one was not given to this engine's New: make it once and keep it", s.def.name)
 	}
-	key := s.key(in)
-	ref, err := refOf(ctx, s.def.name, key)
+	st := &start{def: s.def, value: codec.InputOf(in), anyInput: s.AnyInput}
+	err := guard(func() error { st.key = s.key(in); return nil })
 	if err != nil {
-		return nil, err
-	}
-	st := &start{NewRun: driver.NewRun{Ref: ref}, def: s.def, key: key, anyInput: s.AnyInput}
-	if s.Check != nil {
-		err = s.Check(in)
+		return nil, fmt.Errorf("saga %s: its key function failed: %s", s.def.name, err.Error())
 	}
 	st.encode = func() ([]byte, error) { return codec.Encode(in) }
-	if err == nil {
-		st.Fingerprint, err = codec.Fingerprint(in)
+	st.vet = func() error {
+		if s.Check == nil {
+			return nil
+		}
+		return guard(func() error { return s.Check(in) })
 	}
-	if err != nil {
-		return nil, fmt.Errorf("saga %s: input for %s: %w", ref.Saga, ref.Key, err)
-	}
-	return st, nil
+	st.Ref, err = refOf(ctx, s.def.name, st.key)
+	return st, err
 }

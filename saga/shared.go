@@ -93,12 +93,12 @@ func (a *activation) borrow(seen *claim) error {
 		return nil // try again
 	case c.State == claimTaken:
 		cause = classify(err)
-		cause.Code, cause.Message = "key_busy", by+" is at work on the key "+s.key
+		cause.Code, cause.Message = codeKeyBusy, by+" is at work on the key "+s.key
 	case err != nil:
 		cause = parkf(codeBadValue, "%v", err)
 	case c.State == claimUndone:
 		cause = parkf(codeKeySpent, "the key %s is spent: %s did this step and undid it", s.key, by).as(KindRejected)
-	case !a.anyInput && !bytes.Equal(c.Fingerprint, s.fingerprint):
+	case !a.anyInput && !bytes.Equal(c.Fingerprint, s.fingerprint) && !a.value.Matches(c.Fingerprint):
 		cause = parkf(codeConflict, "%s used the key %s with other input", by, s.key)
 	case c.Undoable && !owner.State.Finished():
 		cause = parkf(codeKeyHeld, "%s holds the key %s and could still undo it", by, s.key)

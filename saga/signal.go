@@ -1,7 +1,6 @@
 package saga
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -39,8 +38,9 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) e
 	if err == nil {
 		err = checkResult("its value", sent.Value)
 	}
+	input := codec.InputOf(value)
 	if err == nil {
-		sent.Fingerprint, err = codec.Fingerprint(value)
+		sent.Fingerprint, err = input.Fingerprint()
 	}
 	if err == nil {
 		err = e.Update(ctx, func(tx *Tx) error {
@@ -50,7 +50,7 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) e
 				return err
 			case !found:
 				return signals.put(tx, s.address(key), sent)
-			case !bytes.Equal(earlier.Fingerprint, sent.Fingerprint):
+			case !input.Matches(earlier.Fingerprint) && !input.Equals(earlier.Value):
 				return ErrConflict
 			}
 			return nil
@@ -64,12 +64,13 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) e
 
 // Receive returns the signal for the run's key, and suspends the run until it
 // is sent. After timeout, unless that is zero, it is rejected with ErrTimeout.
+// A signal has one value, so a run that receives it twice parks.
 func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 	return Step[time.Duration, T]{
 		Name: s.Name, Local: true,
 		Do: func(_ context.Context, call *Call, timeout time.Duration) (value T, err error) {
 			err = call.Update(func(tx *Tx) error {
-				sent, found, err := signals.get(tx, s.address(call.Key))
+				sent, found, err := signals.get(tx, s.address(call.BusinessKey))
 				left := call.Began.Add(timeout).Sub(tx.Now())
 				switch {
 				case err != nil:
@@ -78,11 +79,13 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 					value, err = decode[T]("signal", sent.Value)
 					return err
 				case timeout == 0:
-					return tx.Wait(30 * 24 * time.Hour)
-				case left > 0:
-					return tx.Wait(left)
+					left = 30 * 24 * time.Hour
+				case left <= 0:
+					return ErrTimeout
 				}
-				return ErrTimeout
+				wait := classify(tx.Wait(left))
+				wait.Code = codeSignalAwaited
+				return wait
 			})
 			return value, err
 		},

@@ -39,10 +39,14 @@ type observer struct {
 func newObserver(config Config) (*observer, error) {
 	o := &observer{
 		tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(telemetry.Scope),
-		log:    config.Logger, redact: config.RedactKey, replays: !config.OmitReplaySpans,
+		log:    config.Logger, replays: !config.OmitReplaySpans,
 	}
-	if o.redact == nil {
-		o.redact = func(key string) string { return key }
+	o.redact = func(key string) (shown string) {
+		if config.RedactKey == nil {
+			return key
+		}
+		defer func() { _ = recover() }() // a key that cannot be redacted is not shown
+		return config.RedactKey(key)
 	}
 	return o, o.meters.init(cmp.Or(config.MeterProvider, otel.GetMeterProvider()))
 }

@@ -42,11 +42,12 @@ type stage struct {
 	ctx    context.Context // set outside a run
 	broken error           // the store failed, so no transaction's outcome counts
 
-	fresh   map[string]bool // read from the store for this write
-	puts    map[string]cell
-	numbers []allocation
-	seeds   []driver.Seed
-	wake    []RunID
+	fresh    map[string]bool // read from the store for this write
+	puts     map[string]cell
+	numbers  []allocation
+	seeds    []driver.Seed
+	wake     []RunID
+	runWrite *driver.RunWrite
 }
 
 func newStage(e *Engine, tenant string, cache *recordCache, x *execution) *stage {
@@ -79,6 +80,7 @@ func (s *stage) run(f func(*Tx) error) error {
 		} else {
 			maps.Copy(s.puts, tx.puts)
 		}
+		s.runWrite = tx.run
 		s.numbers, s.seeds, s.wake = append(s.numbers, tx.numbers...), append(s.seeds, tx.seeds...), append(s.wake, tx.wake...)
 		return nil
 	}
@@ -129,12 +131,12 @@ func fetch[T any](s *stage, read func(context.Context) (T, error)) (v T, err err
 func (s *stage) empty() bool { return len(s.puts)+len(s.numbers)+len(s.seeds)+len(s.wake) == 0 }
 
 func (s *stage) write() driver.Write {
-	w := driver.Write{Seeds: s.seeds, Wake: s.wake}
+	w := driver.Write{Run: s.runWrite, Seeds: s.seeds, Wake: s.wake}
 	for key, c := range s.puts {
 		w.Records = append(w.Records, c.record(key))
 	}
 	for _, n := range s.numbers {
-		w.Numbers = append(w.Numbers, n.Number)
+		w.Numbers = append(w.Numbers, n.asked)
 	}
 	return w
 }
@@ -145,9 +147,9 @@ func (s *stage) committed(applied driver.Applied) {
 		s.cache.set(key, c)
 	}
 	for i, n := range s.numbers {
-		*n.into = applied.Numbers[i]
+		n.into.Value, n.into.At = applied.Numbers[i], applied.Dates[i]
 	}
-	if len(s.wake) > 0 {
+	if len(s.wake) > 0 || s.runWrite != nil {
 		s.engine.alarm.set(0)
 	}
 }

@@ -1,7 +1,7 @@
 package saga
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +13,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/codec"
 )
 
 // StartOption changes how a run is started. It has no effect on a run that
@@ -45,6 +46,8 @@ type start struct {
 	driver.NewRun
 	def      *definition
 	key      keys.Key
+	value    codec.Input
+	vet      func() error           // the saga's Check
 	encode   func() ([]byte, error) // left until needed, which a replay never is
 	input    []byte
 	anyInput bool
@@ -64,7 +67,7 @@ func (st *start) check() error {
 		if strings.HasPrefix(label, "=") {
 			return errors.New("saga: a label has no name")
 		}
-		if err := checkText("label", label, 512); err != nil {
+		if err := driver.CheckText("label", label, 512); err != nil {
 			return err
 		}
 	}
@@ -74,11 +77,44 @@ func (st *start) check() error {
 	return nil
 }
 
-func (st *start) conflict(row *driver.StoredRun) error {
-	if st.anyInput || bytes.Equal(row.Fingerprint, st.Fingerprint) {
+// conflict reports a run that was started with other input.
+func (st *start) conflict(ctx context.Context, e *Engine, row *driver.StoredRun) error {
+	if st.anyInput || st.value.Matches(row.Fingerprint) {
+		return nil
+	}
+	if _, err := st.value.Fingerprint(); err != nil {
+		return st.refusal(err)
+	}
+	// Format 1's fingerprints tell zones and empty slices apart, so compare the
+	// input itself, where that is left.
+	entries, err := cmp.Or(st.tx, e.config.Store).Journal(ctx, row.ID, 0)
+	if err != nil {
+		return fmt.Errorf("saga %s: reading %s: %w", st.Saga, st.Key, err)
+	}
+	var j journal
+	if j.load(entries, row.Key, nil) == nil && st.value.Equals(j.start.payload) {
 		return nil
 	}
 	return fmt.Errorf("saga %s: %s: %w", st.Saga, st.Key, ErrConflict)
+}
+
+// admit checks and encodes the input of a run that does not exist yet.
+func (st *start) admit() error {
+	err := st.vet()
+	if err == nil {
+		st.Fingerprint, err = st.value.Fingerprint()
+	}
+	if err == nil {
+		st.input, err = st.encode()
+	}
+	if err != nil {
+		return st.refusal(err)
+	}
+	return nil
+}
+
+func (st *start) refusal(err error) error {
+	return fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
 }
 
 // start finds or creates a run, and returns it as last seen. It reads first,
@@ -104,7 +140,7 @@ func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error)
 			return row, fmt.Errorf("saga %s: finding %s: %w", st.Saga, st.Key, err)
 		}
 		if row.Exists() {
-			return row, st.conflict(&row)
+			return row, st.conflict(ctx, e, &row)
 		}
 		if row, err = e.create(ctx, st); !errors.Is(err, driver.ErrStale) {
 			return row, err
@@ -116,9 +152,8 @@ func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error)
 
 func (e *Engine) create(ctx context.Context, st *start) (driver.StoredRun, error) {
 	if st.input == nil {
-		var err error
-		if st.input, err = st.encode(); err != nil {
-			return driver.StoredRun{}, fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
+		if err := st.admit(); err != nil {
+			return driver.StoredRun{}, err
 		}
 	}
 	store := e.config.Store

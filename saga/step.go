@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
 )
 
@@ -28,7 +29,7 @@ type Step[In, Out any] struct {
 
 	// Key gives the step a business key of its own, under which it takes
 	// effect once across all runs. Without it, the step has its run's key and
-	// belongs to that run alone.
+	// belongs to that run alone, which parks if it reaches the step twice.
 	Key func(In) keys.Key
 
 	// Private makes Key only tell this run's calls apart: no other run shares
@@ -84,6 +85,10 @@ type Step[In, Out any] struct {
 	// its own, and an interrupted one is simply made again.
 	Local bool
 
+	// Keep makes Engine.Prune leave the step's input, attempts and result, as
+	// the record of what was sent and what was answered.
+	Keep bool
+
 	// Track keeps records in step with the journal: what it writes commits
 	// with the event that it is told of. An error before an attempt stops that
 	// attempt and is its outcome; an error afterwards parks the run. Like any
@@ -113,7 +118,7 @@ func (s Step[In, Out]) Call(r *Run, in In) (Out, error) {
 	if err != nil {
 		var none Out
 		cause := parkf(codeBadStep, "%v", err)
-		cause.Step = clip(s.Name, maxName)
+		cause.Step = driver.Clip(s.Name, maxName)
 		return none, r.fail(cause)
 	}
 	return t.perform(r, op)
@@ -142,17 +147,17 @@ func (t *typedStep[In, Out]) operation(r *Run, in In) (*operation, error) {
 	op := &operation{
 		name: t.Name, key: r.key, code: t,
 		retry: t.Retry, timeout: cmp.Or(t.Timeout, time.Minute), limit: t.Limit, lifetime: t.KeyLifetime,
-		final: t.Final, inserted: t.Inserted, anyInput: t.AnyInput, local: t.Local,
+		final: t.Final, inserted: t.Inserted, anyInput: t.AnyInput, local: t.Local, keep: t.Keep,
 		finds: t.Find != nil, tracks: t.Track != nil, undoable: t.Undo != nil || t.UndoWith != nil,
 	}
 	if op.input, err = codec.Encode(in); err != nil {
 		return nil, fmt.Errorf("its input cannot be stored: %w", err)
 	}
 	if t.Key != nil {
-		op.key = t.Key(in)
+		op.key, op.value = t.Key(in), codec.InputOf(in)
 	}
 	if t.Key != nil && !t.Private {
-		op.fingerprint, err = codec.Fingerprint(in)
+		op.fingerprint, err = op.value.Fingerprint()
 	}
 	return op, errors.Join(op.key.Err(), err)
 }
@@ -176,7 +181,7 @@ func (t *typedStep[In, Out]) perform(r *Run, op *operation) (out Out, err error)
 func decode[T any](what string, data []byte) (T, error) {
 	v, err := codec.Decode[T](data)
 	if err != nil {
-		return v, parkf(codeBadValue, "the stored %s does not fit its type: %v", what, err)
+		return v, parkf(codeBadValue, "the stored %s %v", what, err)
 	}
 	return v, nil
 }

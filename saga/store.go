@@ -25,7 +25,7 @@ type Ref = driver.Ref
 // RunID identifies a run in a store. IDs sort by age.
 type RunID = driver.RunID
 
-// Number is a Value of a Sequence, and the Key that took it.
+// Number is a Value of a Sequence, the Key that took it, and its date At.
 type Number = driver.Number
 
 // NumberQuery selects numbers of a Sequence: that of a Key, or else up to Limit

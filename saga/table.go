@@ -32,7 +32,7 @@ func recordKey(tenant, table, key string) string {
 func (t Table[T]) check(keys ...string) error {
 	err := checkName("table", t.Name)
 	for i := 0; err == nil && i < len(keys); i++ {
-		err = checkText("record key", keys[i], 1600)
+		err = driver.CheckText("record key", keys[i], 1600)
 	}
 	return err
 }
@@ -77,7 +77,7 @@ func (t Table[T]) put(tx *Tx, key string, value T) error {
 func (t Table[T]) decode(key string, data []byte) (T, error) {
 	value, err := codec.Decode[T](data)
 	if err != nil {
-		err = fmt.Errorf("saga: record %s of table %s does not fit its type: %w", key, t.Name, err)
+		err = fmt.Errorf("saga: record %s of table %s %w", key, t.Name, err)
 	}
 	return value, err
 }

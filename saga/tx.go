@@ -26,11 +26,12 @@ type Tx struct {
 	numbers []allocation
 	seeds   []driver.Seed
 	wake    []RunID
+	run     *driver.RunWrite // an operator's change to a run that no process owns
 }
 
 type allocation struct {
-	Number
-	into *int64
+	asked Number
+	into  *Number
 }
 
 // Update runs f as a transaction outside any run, for the context's tenant.
@@ -76,16 +77,26 @@ func (tx *Tx) Wait(d time.Duration) error {
 // The value is filled in when the transaction has committed. If it would pass
 // last, which is 0 for no end, the commit fails with ErrExhausted.
 func (tx *Tx) Next(sequence, key string, last int64) (*int64, error) {
-	name, err := sequenceName(tx.stage.tenant, sequence)
-	if key == "" {
-		err = errors.New("saga: a number needs a key")
-	}
-	if err = errors.Join(err, checkText("key", key, 1200)); err != nil {
+	number, err := tx.Take(Number{Sequence: sequence, Key: key, Value: last})
+	if err != nil {
 		return nil, err
 	}
-	into := new(int64)
-	tx.numbers = append(tx.numbers, allocation{Number{Sequence: name, Key: key, Value: last}, into})
-	return into, nil
+	return &number.Value, nil
+}
+
+// Take is Next for a number with a date. n.Value is the last value allowed. The
+// result's At is n.At, unless the sequence has given a later date, which it
+// then repeats: dates never go back as values rise, whatever the process.
+func (tx *Tx) Take(n Number) (*Number, error) {
+	name, err := sequenceName(tx.stage.tenant, n.Sequence)
+	if n.Key == "" {
+		err = errors.New("saga: a number needs a key")
+	}
+	if err = errors.Join(err, driver.CheckText("key", n.Key, 1200)); err != nil {
+		return nil, err
+	}
+	tx.numbers = append(tx.numbers, allocation{asked: Number{Sequence: name, Key: n.Key, Value: n.Value, At: n.At}, into: &n})
+	return &n, nil
 }
 
 // Seed moves a sequence's counter forward, so that its next value is to+1. It
@@ -119,7 +130,7 @@ func (e *Engine) Numbers(ctx context.Context, query NumberQuery) (numbers []Numb
 	}
 	sequence := query.Sequence
 	query.Sequence, err = sequenceName(tenant, sequence)
-	if err = errors.Join(err, checkText("key", query.Key, 1200)); err != nil {
+	if err = errors.Join(err, driver.CheckText("key", query.Key, 1200)); err != nil {
 		return nil, 0, err
 	}
 	if numbers, last, err = e.store.Numbers(ctx, query); err != nil {
@@ -135,7 +146,7 @@ func sequenceName(tenant, sequence string) (string, error) {
 	if sequence == "" {
 		return "", errors.New("saga: a sequence has no name")
 	}
-	return tenant + separator + sequence, checkText("sequence name", sequence, 512)
+	return tenant + separator + sequence, driver.CheckText("sequence name", sequence, 512)
 }
 
 // cell returns a record as this transaction sees it.

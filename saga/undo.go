@@ -65,7 +65,7 @@ func (x *execution) undo(s *step, key keys.Key) {
 	began := time.Now()
 	err := guard(func() error { return s.compensate(r) })
 	r.close()
-	if err == nil {
+	if r.postpone(err); err == nil {
 		err = r.held
 	}
 	if err == nil && x.interruption() == nil && x.haltCause() == nil {

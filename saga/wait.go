@@ -38,7 +38,7 @@ func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 		}
 		// The transaction that started it may have rolled back, and another won.
 		if h.start != nil {
-			if err := h.start.conflict(&row); err != nil {
+			if err := h.start.conflict(ctx, h.engine, &row); err != nil {
 				return out, err
 			}
 		}
@@ -55,7 +55,7 @@ func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 		return out, end.Err
 	}
 	if out, err = codec.Decode[Out](end.Result); err != nil {
-		return out, fmt.Errorf("saga %s: the stored result of %s does not fit its type: %w", row.Saga, row.Key, err)
+		return out, fmt.Errorf("saga %s: the stored result of %s %w", row.Saga, row.Key, err)
 	}
 	return out, nil
 }
@@ -194,7 +194,7 @@ func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (driver.
 }
 
 func notFound(ref Ref) error {
-	return fmt.Errorf("%w: no run of %s has the key %s", ErrNotFound, ref.Saga, ref.Key)
+	return fmt.Errorf("%w: no run of %s has the key %s", ErrNotStored, ref.Saga, ref.Key)
 }
 
 func ended(done <-chan struct{}) bool {

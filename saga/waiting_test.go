@@ -26,7 +26,9 @@ func TestTimersSurviveARestartAndAnEarlyWake(t *testing.T) {
 		start(w, a, s, saga.At(time.Now().Add(time.Hour)))
 		for range 2 {
 			w.pass(40 * time.Minute)
-			require.NoError(w, a.Retry(w.ctx, "s", order, operator))
+			require.ErrorIs(w, a.Retry(w.ctx, "s", order, operator), saga.ErrState)
+			_, err := w.store.Commit(w.ctx, []driver.Write{{Wake: []saga.RunID{w.inspect(a, "s").ID}}})
+			require.NoError(w, err)
 		}
 		a.kill()
 		assert.Equal(w, 2*time.Hour, mustRun(w, w.boot(s), s))

@@ -58,10 +58,15 @@ type Store interface {
 	// sequence's counter (0 if unused), read no later than they were.
 	Numbers(ctx context.Context, query NumberQuery) (numbers []Number, last int64, err error)
 
-	// Prune deletes the whole journals of up to limit finished runs that last
-	// changed before the given time, and returns how many. It passes over a
-	// run whose Keeper is unfinished. All else stays.
-	Prune(ctx context.Context, before time.Time, limit int) (int, error)
+	// Prunable returns up to limit finished runs that last changed before the
+	// given time and have not been pruned since, the earliest first. It passes
+	// over a run whose Keeper is unfinished.
+	Prunable(ctx context.Context, before time.Time, limit int) ([]StoredRun, error)
+
+	// Prune replaces each run's journal, whole or not at all, and returns how
+	// many it replaced. It passes over a run that is unfinished, is not at that
+	// Length or has been pruned already. The runs themselves do not change.
+	Prune(ctx context.Context, journals []Pruned) (int, error)
 
 	// Now reads the store's clock.
 	Now(ctx context.Context) (time.Time, error)
@@ -94,7 +99,8 @@ type Write struct {
 
 	// Numbers are allocated in order. A (Sequence, Key) that has a value
 	// keeps it; another takes the counter plus one. Here Value is the highest
-	// that may be newly taken, or 0 for no end.
+	// that may be newly taken, or 0 for no end. A new number's At is the one
+	// given, or the latest that the sequence has given if that is later.
 	Numbers []Number
 
 	// Wake names runs to rouse, after Run is applied. One that is Waiting or
@@ -125,8 +131,8 @@ type RunWrite struct {
 
 	// Status, when set, replaces the run's, whatever that was. It comes with
 	// entries and no Lease, and is never Running. If the run is marked woken
-	// the mark is cleared, and a State of Waiting or Parked is stored as
-	// Waiting and due now.
+	// the mark is cleared, and a State of Waiting, Parked or Completed is
+	// stored as Waiting and due now, so that the run sees what woke it.
 	Status *Status
 }
 
@@ -135,7 +141,7 @@ type NewRun struct {
 	Ref
 	Fingerprint []byte   // 32 bytes
 	Labels      []string // distinct, of up to 512 bytes; only RunQuery reads them
-	Keeper      RunID    // a run that may yet reopen this one; only Prune reads it
+	Keeper      RunID    // a run that may yet reopen this one; only Prunable reads it
 }
 
 // Applied is the outcome of one Write.
@@ -143,8 +149,9 @@ type Applied struct {
 	// Err is nil, ErrStale, ErrContended, ErrExhausted, or whatever else made
 	// the store refuse this write alone.
 	Err error
-	// Numbers holds the value for each of Write.Numbers.
+	// Numbers and Dates hold the Value and the At for each of Write.Numbers.
 	Numbers []int64
+	Dates   []time.Time
 	// Woken reports that the run was marked woken. The mark stays, unless the
 	// write had a Status or a Lease: these clear it.
 	Woken bool
@@ -164,6 +171,8 @@ type Number struct {
 	Sequence string
 	Key      string
 	Value    int64
+	// At is its date, if it has one. Dates never go back as values rise.
+	At time.Time
 }
 
 // Seed moves a sequence's counter, which must stand at From (0 if unused),
@@ -181,4 +190,12 @@ type NumberQuery struct {
 	Key      string
 	After    int64
 	Limit    int
+}
+
+// Pruned is what is left of a journal that had Length entries.
+type Pruned struct {
+	ID     RunID
+	Length int64
+	// Entries, no more than Length, are what Journal returns from then on.
+	Entries [][]byte
 }

@@ -39,7 +39,7 @@ func ExampleCheck() {
 	})
 	fmt.Println(err)
 	// Output:
-	// effect repeated: step charge took effect 2 times, not 1, under the keys ["pedido-1042-1" "pedido-1042-2"]
+	// effect repeated: step charge took effect 2 times, not 1, under the keys ["pedido-1042/6b1934e7c2be37be-1" "pedido-1042/6b1934e7c2be37be-2"]
 	// 	scenario: step charge (key pedido-1042) is repeated, as its answer is lost
 	// undo missed: step hold (key pedido-1042) stays done in a run that was not completed; give it an Undo, make it Final, or name it in Case.NoUndo
 	// 	scenario: step hold (key pedido-1042) is left unknown; then the run is cancelled

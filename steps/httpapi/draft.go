@@ -140,7 +140,7 @@ func Step[In, Out any](name string, key func(In) keys.Key, c *Client, e Endpoint
 		Name: name, Key: key, KeyLifetime: e.KeyLifetime, Limit: c.Limit(),
 		Destination: func(*saga.Call, In) string { return e.address(c) + " as " + cmp.Or(c.account, "nobody") },
 		Do: func(ctx context.Context, call *saga.Call, in In) (out Out, err error) {
-			wire := call.Key.Child(name)
+			wire := call.BusinessKey.Child(name)
 			body, err := json.Marshal(in)
 			if err = errors.Join(err, wire.Err()); err != nil {
 				return out, saga.Park("bad_request", err)

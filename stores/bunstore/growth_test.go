@@ -143,7 +143,13 @@ func TestWorkDoesNotGrowWithHistory(t *testing.T) {
 			check("numbers", 10, len(numbers), err)
 			records, err := s.Scan(ctx, "pedido-5", "z", 10)
 			check("scan", 10, len(records), err)
-			pruned, err := s.Prune(ctx, time.Now(), 10)
+			runs, err = s.Prunable(ctx, time.Now(), 10)
+			require.NoError(t, err)
+			var journals []driver.Pruned
+			for _, r := range runs {
+				journals = append(journals, driver.Pruned{ID: r.ID, Length: r.Length})
+			}
+			pruned, err := s.Prune(ctx, journals)
 			check("prune", 10, pruned, err)
 
 			require.NoError(t, tx.Rollback())

@@ -65,7 +65,7 @@ func (p *plan) load(ctx context.Context, tx *Store, batch []item) error {
 			return err
 		}
 		for _, number := range numbers {
-			p.state.Numbers[rules.Taker{Sequence: counter.name, Key: number.name}] = number.n
+			p.state.Numbers[rules.Taker{Sequence: counter.name, Key: number.name}] = driver.Number{Sequence: counter.name, Key: number.name, Value: number.n}
 		}
 	}
 

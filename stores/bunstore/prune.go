@@ -2,39 +2,58 @@ package bunstore
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
 )
 
-// Prune implements driver.Store. It works in short transactions, so as not to
-// hold up the engine.
-func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (pruned int, err error) {
-	for pruned < limit {
-		var ids []string
-		err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) (err error) {
-			ids, err = query(ctx, tx, scanOne[string],
-				"SELECT id FROM folio_runs r /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ?"+
-					" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?)"+
-					" ORDER BY prunable LIMIT ?"+tx.dialect.syntax().lockFree,
-				micros(before), string(driver.Running), string(driver.Waiting), string(driver.Parked), min(limit-pruned, maxList))
-			if err != nil {
-				return err
-			}
-			for _, statement := range []string{
-				"DELETE FROM folio_journal WHERE run_id IN (%s)",
-				"UPDATE folio_runs /*! FORCE INDEX (PRIMARY) */ SET prunable = NULL WHERE id IN (%s)",
-			} {
-				if _, err := among(ctx, tx, scanOne[any], statement, asBytes(ids)); err != nil {
-					return err
+// Prunable implements driver.Store.
+func (s *Store) Prunable(ctx context.Context, before time.Time, limit int) ([]driver.StoredRun, error) {
+	runs, err := query(ctx, s, scanRun,
+		selectRuns+" /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ?"+
+			" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?) ORDER BY prunable LIMIT ?",
+		micros(before), string(driver.Running), string(driver.Waiting), string(driver.Parked), max(limit, 0))
+	return stored(runs), err
+}
+
+// Prune implements driver.Store.
+func (s *Store) Prune(ctx context.Context, journals []driver.Pruned) (int, error) {
+	asked := map[string]driver.Pruned{}
+	for _, left := range journals {
+		asked[string(left.ID[:])] = left
+	}
+	var ids []string
+	err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) error {
+		lengths, err := among(ctx, tx, scanPair,
+			"SELECT id, CASE WHEN prunable IS NULL THEN -1 ELSE entries END FROM folio_runs /*! FORCE INDEX (PRIMARY) */ WHERE id IN (%s) ORDER BY id"+tx.dialect.syntax().lock,
+			asBytes(slices.Collect(maps.Keys(asked))))
+		if err != nil {
+			return err
+		}
+		var kept changes
+		ids = nil
+		for _, run := range lengths {
+			if left := asked[run.name]; left.Length == run.n {
+				ids = append(ids, run.name)
+				for i, entry := range left.Entries {
+					kept.add(addEntry, left.ID[:], int64(i), blob(entry))
 				}
 			}
-			return nil
-		})
-		if err != nil || len(ids) == 0 {
-			return pruned, err
 		}
-		pruned += len(ids)
+		for _, statement := range []string{
+			"DELETE FROM folio_journal WHERE run_id IN (%s)",
+			"UPDATE folio_runs /*! FORCE INDEX (PRIMARY) */ SET prunable = NULL WHERE id IN (%s)",
+		} {
+			if _, err := among(ctx, tx, scanOne[any], statement, asBytes(ids)); err != nil {
+				return err
+			}
+		}
+		return tx.dialect.write(ctx, tx, &kept)
+	})
+	if err != nil {
+		return 0, err
 	}
-	return pruned, nil
+	return len(ids), nil
 }

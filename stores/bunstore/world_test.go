@@ -177,7 +177,7 @@ func invoicing(store *bunstore.Store, between func()) *saga.Saga[string, int64] 
 		return *number, nil
 	}}
 	book := bunstore.Step(store, "book", func(ctx context.Context, tx bun.Tx, call *saga.Call, number int64) (int64, error) {
-		_, err := tx.ExecContext(ctx, "INSERT INTO invoices VALUES (?, ?)", call.Key.String(), number)
+		_, err := tx.ExecContext(ctx, "INSERT INTO invoices VALUES (?, ?)", call.BusinessKey.String(), number)
 		return number, err
 	})
 	book.Retry = quickRetry

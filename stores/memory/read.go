@@ -28,11 +28,11 @@ func (s *Store) Find(ctx context.Context, refs []driver.Ref) ([]driver.StoredRun
 func (s *Store) Journal(ctx context.Context, id driver.RunID, skip int64) ([][]byte, error) {
 	return locked(ctx, s, func() [][]byte {
 		r := s.runs[id]
-		if r == nil || skip >= r.Length {
+		if r == nil {
 			return nil
 		}
-		pruned := r.Length - int64(len(r.journal))
-		return slices.Clone(r.journal[max(0, skip-pruned):])
+		position := sort.Search(len(r.journal), func(i int) bool { return r.position(i) >= skip })
+		return append([][]byte(nil), r.journal[position:]...)
 	})
 }
 
@@ -125,8 +125,8 @@ func (s *Store) Numbers(ctx context.Context, query driver.NumberQuery) (numbers 
 			start := sort.Search(len(all), func(i int) bool { return all[i].Value > query.After })
 			return slices.Clone(first(all[start:], query.Limit))
 		}
-		if value, ok := s.state.Numbers[rules.Taker{Sequence: query.Sequence, Key: query.Key}]; ok {
-			return []driver.Number{{Sequence: query.Sequence, Key: query.Key, Value: value}}
+		if number, ok := s.state.Numbers[rules.Taker{Sequence: query.Sequence, Key: query.Key}]; ok {
+			return []driver.Number{number}
 		}
 		return nil
 	})

@@ -17,9 +17,20 @@ type run struct {
 	*rules.Run
 	labels  []string
 	keeper  driver.RunID
-	journal [][]byte // the last entries, if the first were pruned
+	journal [][]byte
+
+	// The first kept entries of journal are what is left of its first pruned.
+	kept, pruned int64
 
 	queued, aged slot // where index last filed it
+}
+
+// position returns the place in the run's history of the ith stored entry.
+func (r *run) position(i int) int64 {
+	if int64(i) < r.kept {
+		return int64(i)
+	}
+	return int64(i) - r.kept + r.pruned
 }
 
 // slot is a run's place in an index by time.
@@ -56,7 +67,7 @@ func (s *Store) index(r *run) {
 		return
 	}
 	delete(s.unfinished, r.ID)
-	if len(r.journal) > 0 {
+	if r.Length > r.pruned {
 		s.prunable.Set(r.aged)
 	}
 }
@@ -109,17 +120,29 @@ func (s *Store) ascend(sagas []string, from time.Time, visit func(next slot, see
 	}
 }
 
-// Prune implements driver.Store.
-func (s *Store) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
-	return locked(ctx, s, func() (pruned int) {
-		for oldest := range s.prunable.Copy().Scan {
-			if pruned >= limit || !oldest.at.Before(before) {
+// Prunable implements driver.Store.
+func (s *Store) Prunable(ctx context.Context, before time.Time, limit int) ([]driver.StoredRun, error) {
+	return locked(ctx, s, func() (runs []driver.StoredRun) {
+		for oldest := range s.prunable.Scan {
+			if len(runs) >= limit || !oldest.at.Before(before) {
 				break
 			}
 			r := s.runs[oldest.id]
 			if keeper := s.runs[r.keeper]; keeper == nil || keeper.State.Finished() {
-				s.prunable.Delete(oldest)
-				r.journal = nil
+				runs = append(runs, r.StoredRun)
+			}
+		}
+		return runs
+	})
+}
+
+// Prune implements driver.Store.
+func (s *Store) Prune(ctx context.Context, journals []driver.Pruned) (int, error) {
+	return locked(ctx, s, func() (pruned int) {
+		for _, left := range journals {
+			if r := s.runs[left.ID]; r != nil && r.State.Finished() && r.Length == left.Length && r.Length > r.pruned {
+				r.journal, r.kept, r.pruned = slices.Clone(left.Entries), int64(len(left.Entries)), r.Length
+				s.index(r)
 				pruned++
 			}
 		}

@@ -25,7 +25,7 @@ type broken struct {
 	before func(s saga.Store, w *driver.Write)
 	commit func(ctx context.Context, s saga.Store, writes []driver.Write) ([]driver.Applied, error)
 	claim  func(ctx context.Context, s saga.Store, claim driver.Claim) (driver.Claimed, error)
-	prune  func(ctx context.Context, s saga.Store, before time.Time, limit int) (int, error)
+	prune  func(ctx context.Context, s saga.Store, before time.Time, limit int) ([]driver.StoredRun, error)
 
 	caughtBy string
 }
@@ -55,11 +55,11 @@ func (b broken) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, 
 	return b.Store.Claim(ctx, claim)
 }
 
-func (b broken) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
+func (b broken) Prunable(ctx context.Context, before time.Time, limit int) ([]driver.StoredRun, error) {
 	if b.prune != nil {
 		return b.prune(ctx, b.Store, before, limit)
 	}
-	return b.Store.Prune(ctx, before, limit)
+	return b.Store.Prunable(ctx, before, limit)
 }
 
 func current(s saga.Store, id saga.RunID) (run driver.StoredRun) {
@@ -138,8 +138,8 @@ var faults = map[string]broken{
 			return s.Claim(ctx, claim)
 		}},
 	"prunes recent runs": {caughtBy: "queries/pruning deletes only the journals of old finished runs",
-		prune: func(ctx context.Context, s saga.Store, _ time.Time, limit int) (int, error) {
-			return s.Prune(ctx, time.Now(), limit)
+		prune: func(ctx context.Context, s saga.Store, _ time.Time, limit int) ([]driver.StoredRun, error) {
+			return s.Prunable(ctx, time.Now(), limit)
 		}},
 }
 

@@ -248,7 +248,13 @@ func (t *tester) list(query driver.RunQuery) []driver.StoredRun {
 
 func (t *tester) prune(before time.Time, limit int) int {
 	t.Helper()
-	pruned, err := t.store.Prune(t.Context(), before, limit)
+	runs, err := t.store.Prunable(t.Context(), before, limit)
+	require.NoError(t, err)
+	var journals []driver.Pruned
+	for _, r := range runs {
+		journals = append(journals, driver.Pruned{ID: r.ID, Length: r.Length})
+	}
+	pruned, err := t.store.Prune(t.Context(), journals)
 	require.NoError(t, err)
 	return pruned
 }

@@ -41,7 +41,7 @@ var wakeChecks = []check{
 		require.False(t, t.apply(r.add("x")).Woken)
 	}},
 	{"a marked run cannot go to sleep", func(t *tester) {
-		for _, state := range []driver.State{driver.Waiting, driver.Parked} {
+		for _, state := range []driver.State{driver.Waiting, driver.Parked, driver.Completed} {
 			r := t.start(string(state))
 			t.apply(wake(r))
 			t.dueIn(r, 0, func() { require.True(t, t.apply(r.settle(driver.Status{State: state, Due: future})).Woken) })
@@ -50,8 +50,8 @@ var wakeChecks = []check{
 			require.Equal(t, dueAt(future), t.find(r).Status)
 		}
 		done := t.start("done")
-		t.apply(wake(done), done.settle(driver.Status{State: driver.Completed}))
-		require.Equal(t, driver.Status{State: driver.Completed}, t.find(done).Status)
+		t.apply(wake(done), done.settle(driver.Status{State: driver.Rejected}))
+		require.Equal(t, driver.Status{State: driver.Rejected}, t.find(done).Status)
 
 		self := t.start("self")
 		t.dueIn(self, 0, func() { t.apply(together(self.settle(dueAt(future)), wake(self))) })

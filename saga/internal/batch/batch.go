@@ -84,11 +84,17 @@ func (b *Batcher[T]) next() *group[T] {
 }
 
 func (b *Batcher[T]) drain() {
+	var g *group[T]
+	defer func() {
+		if g != nil { // Serve ended the goroutine
+			close(g.done)
+			go b.drain()
+		}
+	}()
 	for {
 		// Callers come in bursts. Those that are ready to run join this batch.
 		runtime.Gosched()
-		g := b.next()
-		if g == nil {
+		if g = b.next(); g == nil {
 			return
 		}
 		b.Serve(context.Background(), g.items)

@@ -3,11 +3,12 @@
 package codec
 
 import (
-	"crypto/sha256"
 	stdjson "encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,9 +20,6 @@ const (
 	MaxSize  = 48 << 20
 	MaxDepth = 100
 )
-
-// ErrTooLarge reports a value past a limit.
-var ErrTooLarge = errors.New("too large")
 
 var (
 	typed = json.JoinOptions(
@@ -60,51 +58,89 @@ func options[T any]() json.Options {
 func Check[T any]() error { return shapeOf(reflect.TypeFor[T]()).err }
 
 // Encode returns the JSON of v.
-func Encode[T any](v T) ([]byte, error) { return marshal(&v, false) }
+func Encode[T any](v T) (_ []byte, err error) {
+	defer recovered(&err)
+	if err := check(&v); err != nil {
+		return nil, err
+	}
+	return marshal(&v, false)
+}
+
+// check refuses a huge value before a copy of it is made.
+func check[T any](v *T) error {
+	if err := Check[T](); err != nil {
+		return err
+	}
+	room := MaxSize
+	return measure(reflect.ValueOf(v).Elem(), &room, 0)
+}
 
 func marshal[T any](v *T, omitZero bool) ([]byte, error) {
-	if err := Check[T](); err != nil {
-		return nil, err
-	}
-	// Measuring first refuses a huge value before a copy of it is made.
-	room := MaxSize
-	if err := measure(reflect.ValueOf(v).Elem(), &room, 0); err != nil {
-		return nil, err
-	}
-	omit := json.OmitZeroStructFields(omitZero && !masks(reflect.ValueOf(v).Elem()))
-	data, err := json.Marshal(v, options[T](), omit)
+	data, err := json.Marshal(v, options[T](), json.OmitZeroStructFields(omitZero))
 	if len(data) > MaxSize {
 		return nil, errSize
 	}
 	return data, err
 }
 
-// Decode reads what Encode wrote.
-func Decode[T any](data []byte) (T, error) {
-	var v T
-	err := json.Unmarshal(data, &v, options[T]())
-	return v, err
-}
+// ErrMisfit means that stored JSON does not fit the type that reads it.
+var ErrMisfit = errors.New("does not fit its type")
 
-// DecodeStrict is Decode for JSON that a person typed: a misspelt member is an error.
-func DecodeStrict[T any](data []byte) (T, error) {
-	var v T
-	err := json.Unmarshal(data, &v, options[T](), json.RejectUnknownMembers(true))
-	return v, err
-}
-
-// Fingerprint digests the meaning of a value, or fails as Encode would. The order of
-// fields and map keys does not count, and neither do fields left at zero, so
-// that a deploy which adds a field causes no conflict.
-func Fingerprint[T any](v T) ([]byte, error) {
-	data, err := marshal(&v, true)
+// Decode reads what Encode wrote. A member that T has no place for is an error,
+// unless it holds nothing: a field left at zero can come and go.
+func Decode[T any](data []byte) (v T, err error) {
+	if v, err = DecodeStrict[T](data); errors.Is(err, json.ErrUnknownName) {
+		if _, err = DecodeStrict[T](withoutZeros(data)); errors.Is(err, json.ErrUnknownName) {
+			err = fmt.Errorf("%w; give the type that field again, under its old JSON name, or as a json.RawMessage to drop it on purpose", err)
+		} else {
+			v, err = unmarshal[T](data, false)
+		}
+	}
 	if err != nil {
-		return nil, err
+		return v, fmt.Errorf("%w: %w", ErrMisfit, err)
 	}
-	canonical := jsontext.Value(data)
-	if err := canonical.Format(jsontext.ReorderRawObjects(true)); err != nil {
-		return nil, fmt.Errorf("ordering members: %w", err)
+	return v, nil
+}
+
+// DecodeStrict is for JSON that a person typed: any misspelt member is an error.
+func DecodeStrict[T any](data []byte) (T, error) { return unmarshal[T](data, true) }
+
+func unmarshal[T any](data []byte, strict bool) (v T, err error) {
+	defer recovered(&err)
+	err = json.Unmarshal(data, &v, options[T](), json.RejectUnknownMembers(strict))
+	return v, err
+}
+
+// withoutZeros leaves out the members, at any depth, that hold nothing. If that
+// fails it leaves out none.
+func withoutZeros(data []byte) []byte {
+	tree, err := unmarshal[any](data, false)
+	if err == nil {
+		dropZeros(tree)
+		if rest, err := json.Marshal(tree, loose); err == nil {
+			return rest
+		}
 	}
-	sum := sha256.Sum256(canonical)
-	return sum[:], nil
+	return data
+}
+
+func dropZeros(node any) (zero bool) {
+	switch node := node.(type) {
+	case map[string]any:
+		maps.DeleteFunc(node, func(_ string, member any) bool { return dropZeros(member) })
+		return len(node) == 0
+	case []any:
+		for _, elem := range node {
+			dropZeros(elem)
+		}
+		return len(node) == 0
+	}
+	return slices.Contains([]any{nil, false, "", stdjson.Number("0"), "0001-01-01T00:00:00Z"}, node)
+}
+
+// recovered turns a panic in a type's own methods into an error.
+func recovered(err *error) {
+	if p := recover(); p != nil {
+		*err = fmt.Errorf("panic: %v", p)
+	}
 }

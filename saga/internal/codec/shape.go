@@ -9,11 +9,13 @@ import (
 	"sync"
 
 	"github.com/go-json-experiment/json"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 var (
-	errSize  = fmt.Errorf("%w: the limit is %d MiB of JSON", ErrTooLarge, MaxSize>>20)
-	errDepth = fmt.Errorf("%w: nested deeper than %d levels", ErrTooLarge, MaxDepth)
+	errSize  = fmt.Errorf("%w: the limit is %d MiB of JSON", driver.ErrTooLarge, MaxSize>>20)
+	errDepth = fmt.Errorf("%w: nested deeper than %d levels", driver.ErrTooLarge, MaxDepth)
 
 	marshalers = []reflect.Type{
 		reflect.TypeFor[json.Marshaler](), reflect.TypeFor[json.MarshalerTo](),
@@ -24,19 +26,27 @@ var (
 
 // shape is what the codec knows about a type.
 type shape struct {
-	err    error
-	loose  bool  // it can hold a number of no fixed type
-	opaque bool  // it encodes itself
-	judges bool  // it, or something in it, has an IsZero method
-	fields []int // of a struct, those that are encoded
+	err        error
+	loose      bool    // it can hold a number of no fixed type
+	opaque     bool    // it encodes itself
+	judges     bool    // it, or something in it, has an IsZero method
+	scaled     bool    // it is a decimal, whose text is as long as its exponent
+	fields     []int   // of a struct, those that are encoded
+	comparable [][]int // and those that a fingerprint takes in their normal form
 }
+
+type decimal interface{ Exponent() int32 }
+
+// maxExponent refuses such as 1e999999999, which is short until it is encoded.
+const maxExponent = 10_000
 
 func shapeOf(t reflect.Type) *shape {
 	if s, ok := shapes.Load(t); ok {
 		return s.(*shape)
 	}
-	s := &shape{opaque: encodesItself(t)}
+	s := &shape{opaque: encodesItself(t), scaled: t.Implements(reflect.TypeFor[decimal]())}
 	if t.Kind() == reflect.Struct {
+		s.comparable = comparableFields(t)
 		for f := range t.Fields() {
 			if !skipped(f) {
 				s.fields = append(s.fields, f.Index[0])
@@ -142,7 +152,11 @@ func measure(v reflect.Value, room *int, depth int) error {
 			}
 		}
 	case reflect.Struct:
-		if s := shapeOf(v.Type()); !s.opaque {
+		if s := shapeOf(v.Type()); s.scaled && v.CanInterface() {
+			if e := v.Interface().(decimal).Exponent(); e > maxExponent || e < -maxExponent {
+				return fmt.Errorf("%w: a decimal has more than %d digits", driver.ErrTooLarge, maxExponent)
+			}
+		} else if !s.opaque {
 			for _, i := range s.fields {
 				if err := measure(v.Field(i), room, depth+1); err != nil {
 					return err

@@ -11,6 +11,7 @@ type Call struct {
 	Step, Key string
 	Undo      bool
 	Input     []byte
+	CallKey   string // the idempotency key that its code is given
 
 	Find    bool // a look-up
 	Local   bool

@@ -3,6 +3,8 @@
 package rules
 
 import (
+	"cmp"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -26,7 +28,8 @@ type State struct {
 	Refs     map[driver.Ref]driver.RunID
 	Versions map[string]int64
 	Counters map[string]int64
-	Numbers  map[Taker]int64
+	Dates    map[string]time.Time // the latest that each sequence has given
+	Numbers  map[Taker]driver.Number
 }
 
 // NewState returns a State that holds nothing.
@@ -36,7 +39,8 @@ func NewState() *State {
 		Refs:     map[driver.Ref]driver.RunID{},
 		Versions: map[string]int64{},
 		Counters: map[string]int64{},
-		Numbers:  map[Taker]int64{},
+		Numbers:  map[Taker]driver.Number{},
+		Dates:    map[string]time.Time{},
 	}
 }
 
@@ -52,11 +56,10 @@ func (s *State) Apply(w *driver.Write, now time.Time) (driver.Applied, []driver.
 		}
 	}
 	// The last part that can be refused, so the first that may change anything.
-	values, taken, err := s.allocate(w)
-	if err != nil {
-		return driver.Applied{Err: err}, nil
+	applied, taken := s.allocate(w)
+	if applied.Err != nil {
+		return applied, nil
 	}
-	applied := driver.Applied{Numbers: values}
 	for _, record := range w.Records {
 		s.Versions[record.Key]++
 	}
@@ -86,40 +89,40 @@ func (s *State) stale(w *driver.RunWrite) bool {
 	}
 }
 
-func (s *State) allocate(w *driver.Write) (values []int64, taken []driver.Number, err error) {
+func (s *State) allocate(w *driver.Write) (applied driver.Applied, taken []driver.Number) {
 	if len(w.Seeds)+len(w.Numbers) == 0 {
-		return nil, nil, nil
+		return applied, nil
 	}
 	moved := map[string]int64{}
 	counter := func(sequence string) int64 { return max(moved[sequence], s.Counters[sequence]) }
 	for _, seed := range w.Seeds {
 		if counter(seed.Sequence) != seed.From {
-			return nil, nil, driver.ErrContended
+			return driver.Applied{Err: driver.ErrContended}, nil
 		}
 		moved[seed.Sequence] = seed.To
 	}
-	fresh := map[Taker]int64{}
-	for _, number := range w.Numbers {
-		taker := Taker{number.Sequence, number.Key}
-		value := max(s.Numbers[taker], fresh[taker])
-		if value == 0 {
-			last := counter(number.Sequence)
-			if last == math.MaxInt64 || number.Value != 0 && last >= number.Value {
-				return nil, nil, driver.ErrExhausted
+	fresh, dates := map[Taker]driver.Number{}, map[string]time.Time{}
+	for _, asked := range w.Numbers {
+		taker := Taker{asked.Sequence, asked.Key}
+		number := cmp.Or(s.Numbers[taker], fresh[taker])
+		if number.Value == 0 {
+			last := counter(asked.Sequence)
+			if last == math.MaxInt64 || asked.Value != 0 && last >= asked.Value {
+				return driver.Applied{Err: driver.ErrExhausted}, nil
 			}
-			value = last + 1
-			moved[number.Sequence], fresh[taker], number.Value = value, value, value
+			number = driver.Number{Sequence: asked.Sequence, Key: asked.Key, Value: last + 1, At: Micro(asked.At)}
+			if latest := cmp.Or(dates[asked.Sequence], s.Dates[asked.Sequence]); latest.After(number.At) {
+				number.At = latest
+			}
+			moved[asked.Sequence], dates[asked.Sequence], fresh[taker] = number.Value, number.At, number
 			taken = append(taken, number)
 		}
-		values = append(values, value)
+		applied.Numbers, applied.Dates = append(applied.Numbers, number.Value), append(applied.Dates, number.At)
 	}
-	for sequence, last := range moved {
-		s.Counters[sequence] = last
-	}
-	for taker, value := range fresh {
-		s.Numbers[taker] = value
-	}
-	return values, taken, nil
+	maps.Copy(s.Counters, moved)
+	maps.Copy(s.Dates, dates)
+	maps.Copy(s.Numbers, fresh)
+	return applied, taken
 }
 
 func (s *State) write(w *driver.RunWrite, now time.Time) (woken bool) {
@@ -137,7 +140,7 @@ func (s *State) write(w *driver.RunWrite, now time.Time) (woken bool) {
 		for _, t := range []*time.Time{&run.Due, &run.Changed, &run.Unknown, &run.Expires} {
 			*t = Micro(*t)
 		}
-		if woken && run.resting() {
+		if woken && (run.resting() || run.State == driver.Completed) {
 			run.State, run.Due = driver.Waiting, now
 		}
 	case w.Lease != 0:

@@ -89,8 +89,12 @@ func (m *meter) Numbers(ctx context.Context, query saga.NumberQuery) ([]saga.Num
 	return m.called().Numbers(ctx, query)
 }
 
-func (m *meter) Prune(ctx context.Context, before time.Time, limit int) (int, error) {
-	return m.called().Prune(ctx, before, limit)
+func (m *meter) Prunable(ctx context.Context, before time.Time, limit int) ([]driver.StoredRun, error) {
+	return m.called().Prunable(ctx, before, limit)
+}
+
+func (m *meter) Prune(ctx context.Context, journals []driver.Pruned) (int, error) {
+	return m.called().Prune(ctx, journals)
 }
 
 func (m *meter) Now(ctx context.Context) (time.Time, error) { return m.called().Now(ctx) }
