@@ -12,6 +12,9 @@ import (
 	"github.com/folio/folio/steps/httpapi"
 )
 
+// codeBadKey is the one refusal about a key under which nothing can exist.
+const codeBadKey = "invalid_idempotency_key"
+
 func replayed(reply *httpapi.Reply) bool {
 	return strings.EqualFold(reply.Header.Get("Idempotent-Replayed"), "true")
 }
@@ -21,10 +24,11 @@ func replayed(reply *httpapi.Reply) bool {
 func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	top := reply.Object()
 	annulled := r.Kind == steps.KindAnnulment && reply.Status == http.StatusNoContent
-	switch failed := top.HasError() || string(top["success"]) == "false"; {
+	bare := len(top) == 0 || len(top) == 1 && top["message"] != nil // as a gateway's is
+	switch failed := reply.Failed(); {
 	case failed && replayed(reply): // another attempt would get the same
 		return steps.Receipt{}, reply.Err(saga.KindDuplicate, "unrecognised_reply", "the key's stored answer is a 2xx that reports an error")
-	case failed, len(top) == 0 && !annulled && !replayed(reply):
+	case failed, bare && !annulled && !replayed(reply):
 		return steps.Receipt{}, reply.Undecided()
 	}
 	out := steps.Receipt{Reply: reply.Text(), Replayed: replayed(reply), AlreadyHeld: replayed(reply) && !r.Unknown}
@@ -33,12 +37,12 @@ func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	}
 	data := top.Object("data")
 	field := func(name string) string { return cmp.Or(data.Text(name), top.Text(name)) }
-	out.ID, out.Number = field("id"), cmp.Or(r.Number, field("consecutive_number"))
+	out.ID, out.Number = field("id"), field("consecutive_number")
 	if r.Kind != steps.KindReceiverMessage { // whose clave would be the supplier's
 		if clave := field("clave"); r.Clave != "" && clave != "" && !strings.EqualFold(clave, r.Clave) {
 			return steps.Receipt{}, reply.Err(saga.KindDuplicate, "clave_mismatch", "the reply is about a document with another clave")
 		}
-		out.Clave = cmp.Or(r.Clave, field("clave"))
+		out.Clave = field("clave")
 	}
 	return out, nil
 }
@@ -70,13 +74,16 @@ func failure(r steps.Request, reply *httpapi.Reply) error {
 	if !own || reply.Status == http.StatusConflict {
 		return reply.Undecided()
 	}
-	if r.Unknown && reply.Status == http.StatusBadRequest && !replayed(reply) {
+	if r.Unknown && reply.Status != http.StatusRequestEntityTooLarge && !replayed(reply) {
 		// A gateway's would hide a document that issued. Aster's own comes back as a replay.
 		return reply.Err(saga.KindUnknown, "refusal_unconfirmed", "the refusal may not be the key's stored answer")
 	}
 	rejection := reply.Rejection()
+	if bytes.Contains(text, []byte(codeBadKey)) {
+		rejection = reply.Err(saga.KindRejected, codeBadKey, "the idempotency key was refused")
+	}
 	// Aster stores its refusals, so this is the key's one answer. Size is
 	// checked before a key is looked at.
-	rejection.Settles = reply.Status != http.StatusRequestEntityTooLarge || replayed(reply)
+	rejection.Settles = rejection.Kind == saga.KindRejected && (reply.Status != http.StatusRequestEntityTooLarge || replayed(reply))
 	return rejection
 }

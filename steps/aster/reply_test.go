@@ -94,6 +94,9 @@ func TestOnlyAstersOwnRepliesDecide(t *testing.T) {
 		{rig.Reply(200, "{}"), "unknown unrecognised_reply"},
 		{rig.Reply(200, `{"id":`), "unknown unrecognised_reply"},
 		{rig.Reply(200, `{"error":"maintenance"}`), "unknown unrecognised_reply"},
+		{rig.Reply(200, `{"message":"Welcome"}`), "unknown unrecognised_reply"},
+		{rig.Reply(201, `{"data":{"id":7,"status":"failed"}}`), "unknown unrecognised_reply"},
+		{rig.Reply(422, `{"code":"key_error","message":"La llave de idempotencia ya se usó"}`), "duplicate idempotency_key_reused"},
 		{rig.Page(409), "unknown unrecognised_reply"},
 		{rig.Reply(409, `{"code":"locked"}`), "unknown unrecognised_reply"},
 		{rig.Reply(409, `[{"a":{"b":"DUPLICATE_CONSECUTIVE"}}]`), "duplicate duplicate_consecutive"},
@@ -134,6 +137,10 @@ func TestTheReceiptHasWhatAsterAssignedAndMarksAReplay(t *testing.T) {
 
 	sim.Inject(providertest.Fault{Reply: rig.Reply(201, `{"data":{"id":9007199254740993}}`)})
 	assert.Equal(t, "9007199254740993", rig.Must(provider.Send(t.Context(), request)).ID)
+
+	request.Number = "1"
+	sim.Inject(providertest.Fault{Reply: rig.Reply(201, `{"consecutive_number":777}`)})
+	assert.Equal(t, "777", rig.Must(provider.Send(t.Context(), request)).Number, "the reply's own")
 }
 
 func TestOnlyConfiguredRoutesAreOffered(t *testing.T) {

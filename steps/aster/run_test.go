@@ -130,13 +130,15 @@ func TestTheKeyExpiresAnHourBeforeAstersDoes(t *testing.T) {
 }
 
 func TestAGatewaysRefusalDoesNotSettleALostReply(t *testing.T) {
-	sim := simulate(t, providertest.AsterConfig{})
-	issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
-	sim.Inject(providertest.Fault{LoseReply: true}, providertest.Fault{Reply: rig.Reply(400, `{"error":"Bad Request"}`)})
-	_, err := issuer.Issue(t, "1")
-	assert.NoError(t, err)
-	assert.Equal(t, steps.Sent, issuer.Status(t, "1"))
-	assert.Len(t, sim.Documents(), 1)
+	for _, status := range []int{400, 422} {
+		sim := simulate(t, providertest.AsterConfig{})
+		issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered)
+		sim.Inject(providertest.Fault{LoseReply: true}, providertest.Fault{Reply: rig.Reply(status, `{"error":"Bad Request"}`)})
+		_, err := issuer.Issue(t, "1")
+		assert.NoError(t, err)
+		assert.Equal(t, steps.Sent, issuer.Status(t, "1"))
+		assert.Len(t, sim.Documents(), 1)
+	}
 }
 
 func TestAnErrorIsNoSuccessForBeingReplayed(t *testing.T) {

@@ -103,7 +103,7 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 		return steps.Receipt{}, err
 	}
 	switch body := reply.Object(); {
-	case reply.Status/100 == 2 && body.Text("id") != "":
+	case reply.Status/100 == 2 && body.Text("id") != "" && !reply.Failed():
 		return steps.Receipt{ID: body.Text("id"), Reply: reply.Text()}, nil
 	case reply.Status == http.StatusConflict && (reply.Empty() || body != nil):
 		// The body of a 409 is not documented, and eConnect's page shows none.

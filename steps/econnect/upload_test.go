@@ -124,6 +124,8 @@ func TestOnlyEConnectsOwnRepliesDecide(t *testing.T) {
 		{rig.Page(200), "unknown unrecognised_reply"},
 		{rig.Reply(200, `{"status":"ok"}`), "unknown unrecognised_reply"},
 		{rig.Reply(400, `{"code":"API400.USRMS1","message":"parties differ"}`), "rejected API400.USRMS1"},
+		{rig.Reply(200, `{"id":"1","success":false}`), "unknown unrecognised_reply"},
+		{rig.Reply(400, `{"code":"API400","message":"The documentId already exists"}`), "duplicate idempotency_key_reused"},
 		{rig.Page(400), "parked unrecognised_reply unknown"},
 		{rig.Reply(404, `{"code":"API404"}`), "parked route_refused"},
 		{rig.Page(404), "parked route_refused"},

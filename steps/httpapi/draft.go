@@ -35,6 +35,10 @@ type Endpoint struct {
 	// Outcome, if set, sees every reply first, for what the API adds to the
 	// draft, such as a 402 for a declined card. Nil leaves it to the draft.
 	Outcome func(*Reply) error
+	// Succeeded, if set, says which 2xx replies are the API's own success. By
+	// default that is one that reports no failure and, if it is a 200, names
+	// what it made, says that it succeeded, or holds the step's result.
+	Succeeded func(*Reply) bool
 }
 
 func (e Endpoint) check() error {
@@ -48,7 +52,8 @@ func (e Endpoint) check() error {
 }
 
 // write makes one attempt, and returns a reply only if it is a success.
-func (e Endpoint) write(ctx context.Context, c *Client, r Request) (*Reply, error) {
+// confirms tells the API's own 200 from anybody else's.
+func (e Endpoint) write(ctx context.Context, c *Client, r Request, confirms func(*Reply) bool) (*Reply, error) {
 	key := r.Key
 	if !e.BareKey {
 		key = strconv.Quote(key) // on printable ASCII, the same as RFC 8941's quoting
@@ -58,32 +63,63 @@ func (e Endpoint) write(ctx context.Context, c *Client, r Request) (*Reply, erro
 		"Content-Type":                         {cmp.Or(e.ContentType, "application/json")},
 	}
 	reply, err := c.Do(ctx, r)
-	if err == nil && e.Outcome != nil {
-		err = e.Outcome(reply)
-	}
 	if err != nil {
 		return nil, err
 	}
-	object := reply.Object()
-	switch succeeded := reply.Status/100 == 2; {
-	case succeeded && json.Valid(reply.Body) && !object.HasError():
-		return reply, nil
-	case succeeded && reply.Status != http.StatusOK && reply.Empty():
-		return reply, nil
-	case object == nil:
-	case reply.Status == http.StatusConflict:
-		return nil, reply.Err(saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed")
-	case reply.Status == http.StatusUnprocessableEntity:
-		return nil, reply.Err(saga.KindDuplicate, "idempotency_key_reused", "the key was first used for another request")
-	case reply.Refuses():
-		return nil, reply.Rejection()
+	if e.Outcome != nil {
+		// A hook that takes every 422 for a bad body must not reject a used key.
+		if err := e.Outcome(reply); errors.Is(err, saga.ErrRejected) && e.aboutKey(reply) {
+			return nil, reply.duplicate()
+		} else if err != nil {
+			return nil, err
+		}
 	}
-	return nil, reply.Undecided()
+	if e.succeeded(reply, confirms) {
+		return reply, nil
+	}
+	return nil, e.failure(reply)
+}
+
+func (e Endpoint) succeeded(reply *Reply, confirms func(*Reply) bool) bool {
+	switch {
+	case reply.Status/100 != 2:
+		return false
+	case e.Succeeded != nil:
+		return e.Succeeded(reply)
+	case reply.Failed():
+		return false
+	case reply.Status == http.StatusCreated, reply.Status == http.StatusAccepted, reply.Status == http.StatusNoContent:
+		// Only something that took the write answers so.
+		return reply.Empty() || reply.Object() != nil || confirms(reply)
+	}
+	return confirms(reply)
+}
+
+func (e Endpoint) failure(reply *Reply) error {
+	isObject := reply.Object() != nil
+	aboutCaller := reply.Status == http.StatusUnauthorized || reply.Status == http.StatusTooManyRequests
+	refused := reply.Status/100 == 4 && !aboutCaller || reply.Status/100 == 2 && reply.Failed()
+	switch {
+	case reply.Status == http.StatusConflict && isObject && !changedWords.Match(reply.words()):
+		return reply.Err(saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed")
+	case reply.Status == http.StatusConflict && !isObject:
+	case reply.Status == http.StatusConflict, reply.Status == http.StatusUnprocessableEntity && isObject, refused && e.aboutKey(reply):
+		return reply.duplicate()
+	case reply.Refuses() && isObject:
+		return reply.Rejection()
+	}
+	return reply.Undecided()
+}
+
+// aboutKey also knows the key by the name of the endpoint's own header.
+func (e Endpoint) aboutKey(reply *Reply) bool {
+	header := plain(strings.TrimPrefix(strings.ToLower(e.KeyHeader), "x-"))
+	return reply.speaksOfRepeat() || header != "" && strings.Contains(plain(string(reply.words())), header)
 }
 
 // Provider returns a provider that sends every kind of document to one endpoint,
 // under the document's key. The route's placeholders are {kind}, {number},
-// {clave} and the document's Params. A member id of the reply is the receipt's ID.
+// {clave} and the document's Params. The receipt has the reply's id, number and clave.
 func Provider(name string, c *Client, e Endpoint) (steps.Provider, error) {
 	if err := e.check(); err != nil {
 		return steps.Provider{}, err
@@ -103,13 +139,24 @@ func Provider(name string, c *Client, e Endpoint) (steps.Provider, error) {
 			return steps.Destination{Endpoint: name + " " + e.address(c), Key: r.Key.Header(r.Tenant), Credentials: c.account}
 		},
 		Send: func(ctx context.Context, r steps.Request) (steps.Receipt, error) {
-			reply, err := e.write(ctx, c, Request{Key: r.Key.Header(r.Tenant), Values: values(r), Body: r.Body, Attempt: r.Attempt})
+			reply, err := e.write(ctx, c, Request{Key: r.Key.Header(r.Tenant), Values: values(r), Body: r.Body, Attempt: r.Attempt}, (*Reply).confirms)
 			if err != nil {
 				return steps.Receipt{}, err
 			}
-			return steps.Receipt{ID: reply.Object().Text("id"), Reply: reply.Text()}, nil
+			return receipt(r, reply), nil
 		},
 	}, nil
+}
+
+func receipt(r steps.Request, reply *Reply) steps.Receipt {
+	top := firstObject(reply.Body)
+	data := top.Object("data")
+	field := func(name string) string { return cmp.Or(top.Text(name), data.Text(name)) }
+	out := steps.Receipt{ID: field("id"), Number: cmp.Or(field("consecutive_number"), field("number")), Reply: reply.Text()}
+	if r.Kind != steps.KindReceiverMessage { // whose clave would be the supplier's
+		out.Clave = field("clave")
+	}
+	return out
 }
 
 // address has the path and the header too, since an API may keep each route's
@@ -149,16 +196,11 @@ func Step[In, Out any](name string, key func(In) keys.Key, c *Client, e Endpoint
 			for member := range members {
 				values[member] = members.Text(member)
 			}
-			reply, err := e.write(ctx, c, Request{Key: wire.Header(call.Run.Tenant), Values: values, Body: body, Attempt: call.Attempt})
-			if err != nil || reply.Empty() {
+			reply, err := e.write(ctx, c, Request{Key: wire.Header(call.Run.Tenant), Values: values, Body: body, Attempt: call.Attempt}, confirmsResult[Out]())
+			if err != nil {
 				return out, err
 			}
-			if err := json.Unmarshal(reply.Body, &out); err != nil {
-				failure := reply.Err(saga.KindParked, "unrecognised_reply", "the reply does not fit the step's result: "+err.Error())
-				failure.Unknown = true
-				return out, failure
-			}
-			return out, nil
+			return decodeResult[Out](reply)
 		},
 	}, nil
 }

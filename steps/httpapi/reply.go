@@ -63,10 +63,12 @@ func (o Object) Text(name string) string {
 
 // Object returns a member that is an object, or a list that begins with one,
 // and otherwise nil.
-func (o Object) Object(name string) Object {
-	decoder := json.NewDecoder(bytes.NewReader(o[name]))
+func (o Object) Object(name string) Object { return firstObject(o[name]) }
+
+func firstObject(raw []byte) Object {
+	decoder := json.NewDecoder(bytes.NewReader(raw))
 	if opening, _ := decoder.Token(); opening != json.Delim('[') {
-		return parseObject(o[name])
+		return parseObject(raw)
 	}
 	var first Object
 	if decoder.Decode(&first) != nil {
@@ -95,9 +97,24 @@ var (
 
 // Rejection returns the reply as a refusal of the request, with the code and
 // message that the usual JSON envelopes give. The code defaults to "refused".
+//
+// A refusal that speaks of the idempotency key, or of a request that was seen
+// before, is of KindDuplicate instead: something may exist under the key.
 func (r *Reply) Rejection() *saga.Error {
+	if r.speaksOfRepeat() {
+		return r.duplicate()
+	}
+	code, message := r.explanation()
+	return r.Err(saga.KindRejected, cmp.Or(code, "refused"), cmp.Or(message, "the request was refused"))
+}
+
+func (r *Reply) duplicate() *saga.Error {
+	_, message := r.explanation()
+	return r.Err(saga.KindDuplicate, "idempotency_key_reused", cmp.Or(message, "the key was first used for another request"))
+}
+
+func (r *Reply) explanation() (code, message string) {
 	top := r.Object()
-	var code, message string
 	for _, o := range []Object{top.Object("error"), top.Object("errors"), top} {
 		for _, name := range []string{"code", "error_code", "error"} {
 			if text := o.Text(name); code == "" && codeShape.MatchString(text) && !holdsID.MatchString(text) {
@@ -106,7 +123,7 @@ func (r *Reply) Rejection() *saga.Error {
 		}
 		message = cmp.Or(message, o.Text("message"), o.Text("detail"), o.Text("error"), o.Text("title"))
 	}
-	return r.Err(saga.KindRejected, cmp.Or(code, "refused"), cmp.Or(message, "the request was refused"))
+	return code, message
 }
 
 // Err returns an outcome with the reply as its evidence. One that is retried
@@ -139,6 +156,9 @@ func (r *Reply) Undecided() *saga.Error {
 		return r.Err(saga.KindUnknown, "server_error", "the server failed")
 	}
 	e := r.Err(saga.KindUnknown, "unrecognised_reply", "the reply is not the API's own answer to this request")
+	if _, message := r.explanation(); r.Status/100 == 2 && r.Failed() {
+		e = r.Err(saga.KindUnknown, e.Code, strings.TrimSuffix("the body reports a failure: "+message, ": "))
+	}
 	if r.Status >= http.StatusMultipleChoices {
 		// Repeating it will not help, but a 302 or 303 can follow a write that happened.
 		e.Kind, e.Unknown, e.After = saga.KindParked, true, 0
