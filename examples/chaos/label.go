@@ -52,10 +52,10 @@ const issuer = "3101123456"
 // The simulator does not verify a signature, so an empty one saves the signing.
 //
 //nolint:misspell // Spanish
-const haciendaXML = `<Comprobante><Clave>%s</Clave><FechaEmision>%s</FechaEmision>` +
+const haciendaXML = `<%s><Clave>%s</Clave><FechaEmision>%s</FechaEmision>` +
 	`<Emisor><Identificacion><Tipo>02</Tipo><Numero>` + issuer + `</Numero></Identificacion></Emisor>` +
 	`<ResumenFactura><TotalComprobante>%s</TotalComprobante></ResumenFactura><Otros>%s</Otros>` +
-	`<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/></Comprobante>`
+	`<Signature xmlns="http://www.w3.org/2000/09/xmldsig#"/></%[1]s>`
 
 // render never gives the same bytes twice, nor the same clave.
 func render(lane, flaw string, doc *steps.Document) error {
@@ -79,7 +79,8 @@ func render(lane, flaw string, doc *steps.Document) error {
 			return err
 		}
 		doc.Clave = clave.String()
-		doc.Body = fmt.Appendf(nil, haciendaXML, clave, doc.Number.At.Format(time.RFC3339), doc.Total, doc.Body)
+		root := map[steps.Kind]string{steps.KindInvoice: "FacturaElectronica", steps.KindCreditNote: "NotaCreditoElectronica"}[doc.Kind]
+		doc.Body = fmt.Appendf(nil, haciendaXML, root, clave, doc.Number.At.Format(time.RFC3339), doc.Total, doc.Body)
 	}
 	return nil
 }

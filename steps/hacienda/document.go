@@ -23,6 +23,8 @@ type document struct {
 
 	emisor, receptor taxpayer
 	total            string
+
+	fields fields
 }
 
 type taxpayer struct {
@@ -30,17 +32,25 @@ type taxpayer struct {
 	Number string `xml:"Numero" json:"numeroIdentificacion"`
 }
 
+// citation is an InformacionReferencia.
+type citation struct {
+	Type   string `xml:"TipoDocIR"`
+	Number string `xml:"Numero"`
+}
+
 // fields are those of every type of document, and then a Mensaje Receptor's.
 type fields struct {
-	XMLName      xml.Name
-	Clave        string
-	FechaEmision string
-	Emisor       taxpayer  `xml:"Emisor>Identificacion"`   //nolint:misspell // Hacienda's element
-	Receptor     taxpayer  `xml:"Receptor>Identificacion"` //nolint:misspell // Hacienda's element
-	Total        string    `xml:"ResumenFactura>TotalComprobante"`
-	Signature    *struct{} `xml:"http://www.w3.org/2000/09/xmldsig# Signature"`
+	XMLName           xml.Name
+	Clave             string
+	NumeroConsecutivo string
+	FechaEmision      string
+	Cites             []citation `xml:"InformacionReferencia"`
+	Emisor            taxpayer   `xml:"Emisor>Identificacion"`   //nolint:misspell // Hacienda's element
+	Receptor          taxpayer   `xml:"Receptor>Identificacion"` //nolint:misspell // Hacienda's element
+	Total             string     `xml:"ResumenFactura>TotalComprobante"`
+	Signature         *struct{}  `xml:"http://www.w3.org/2000/09/xmldsig# Signature"`
 
-	FechaEmisionDoc, TotalFactura                                       string
+	FechaEmisionDoc, Mensaje, TotalFactura                              string
 	NumeroCedulaEmisor, NumeroCedulaReceptor, NumeroConsecutivoReceptor string
 }
 
@@ -62,8 +72,8 @@ func read(r steps.Request) (d document, err error) {
 	if d.issued, err = parseDate(cmp.Or(f.FechaEmision, f.FechaEmisionDoc)); err != nil {
 		return d, err
 	}
-	d.total = cmp.Or(f.Total, f.TotalFactura)
-	if f.XMLName.Local == "MensajeReceptor" {
+	d.fields, d.total = f, cmp.Or(f.Total, f.TotalFactura)
+	if f.XMLName.Local == messageRoot {
 		err = d.readMessage(f, r)
 	} else {
 		err = d.readVoucher(f, r)
@@ -85,8 +95,6 @@ func (d *document) readVoucher(f fields, r steps.Request) error {
 	switch {
 	case len(r.Params) > 0:
 		return errors.New("only a Mensaje Receptor takes Params")
-	case r.Clave != "" && r.Clave != d.clave.String():
-		return errors.New("the document's Clave is not the one that it is sent under")
 	case d.issued.Format(time.DateOnly) != d.clave.Date().Format(time.DateOnly):
 		return errors.New("the date of its FechaEmision, in Costa Rica, is not the date in its Clave")
 	}
@@ -173,12 +181,18 @@ func (d document) envelope(signed []byte, callbackURL string) []byte {
 	return out
 }
 
-func (d document) receipt(now time.Time, reply string) steps.Receipt {
+// receipt gives the number as the request spells it: Hacienda's reply has only
+// the clave, with which agrees has compared it.
+func (d document) receipt(r steps.Request, reply string) steps.Receipt {
+	number := d.number().String()
+	if prints(r.Number, d.number()) {
+		number = r.Number
+	}
 	if !d.answer.IsZero() {
-		return steps.Receipt{ID: d.key(), Number: d.answer.String(), Reply: reply}
+		return steps.Receipt{ID: d.key(), Number: number, Reply: reply}
 	}
 	return steps.Receipt{
-		ID: d.key(), Number: d.clave.Consecutivo().String(), Clave: d.clave.String(), Reply: reply,
-		Late: !now.Before(d.clave.Date().AddDate(0, 0, 1)),
+		ID: d.key(), Number: number, Clave: d.clave.String(), Reply: reply,
+		Late: !r.Now.Before(d.clave.Date().AddDate(0, 0, 1)),
 	}
 }

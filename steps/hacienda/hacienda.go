@@ -92,8 +92,11 @@ func (c Config) check() error {
 }
 
 func check(r steps.Request) error {
-	_, err := read(r)
-	return err
+	d, err := read(r)
+	if err != nil {
+		return err
+	}
+	return d.agrees(r)
 }
 
 // destination has no credentials: Hacienda knows a clave whoever sends it.
@@ -106,6 +109,9 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 	if err != nil {
 		return steps.Receipt{}, saga.Park("bad_request", err)
 	}
+	if err := d.agrees(r); err != nil && !r.Unknown {
+		return steps.Receipt{}, fmt.Errorf("%w: %w", steps.ErrInvalid, err)
+	}
 	reply, err := p.posts.do(ctx, p.client, httpapi.Request{
 		Route: "POST /recepcion", Header: http.Header{"Content-Type": {"application/json"}},
 		Body: d.envelope(r.Body, p.callbackURL), Key: d.key(), Attempt: r.Attempt,
@@ -117,18 +123,45 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 	location, cause := reply.Header.Get("Location"), errorCause(reply)
 	switch {
 	case reply.Status == http.StatusCreated || reply.Status == http.StatusAccepted:
-		if strings.Contains(location, d.clave.String()) || location == "" && reply.Empty() {
-			return d.receipt(r.Now, location), nil
+		if d.isAt(location) || location == "" && reply.Empty() {
+			return d.receipt(r, location), nil
 		}
 	case reply.Status != http.StatusBadRequest || cause == "":
-	case !says(cause, "ya fue recibido"):
-		return steps.Receipt{}, reply.Err(saga.KindRejected, "refused", cause)
-	case r.Unknown:
-		return steps.Receipt{}, reply.Err(saga.KindDuplicate, "already_received", cause)
 	default:
-		return p.findUnsent(ctx, r, d)
+		return p.refused(ctx, r, d, reply)
 	}
 	return steps.Receipt{}, reply.Undecided()
+}
+
+// refused reads a refusal at the door. Whatever its words are, it is a rejection
+// only once Hacienda says that it does not hold the clave.
+func (p *provider) refused(ctx context.Context, r steps.Request, d document, reply *httpapi.Reply) (steps.Receipt, error) {
+	cause := errorCause(reply)
+	refusal := reply.Err(saga.KindRejected, "refused", cause)
+	duplicate := says(cause, "ya fue recibido")
+	if duplicate {
+		refusal = reply.Err(saga.KindDuplicate, "already_received", cause)
+	}
+	if r.Unknown {
+		return steps.Receipt{}, refusal // the engine calls Find
+	}
+	receipt, err := p.findUnsent(ctx, r, d)
+	switch {
+	case !errors.Is(err, saga.ErrNotFound):
+		return receipt, err
+	case duplicate:
+		return steps.Receipt{}, errNoVerdictYet // a look-up can lag behind the receipt
+	}
+	return steps.Receipt{}, refusal
+}
+
+// isAt reports whether a Location names the document. That of a message may have
+// the bare clave, but not another message's consecutivo.
+func (d document) isAt(location string) bool {
+	if strings.Contains(location, d.clave.String()+"-") {
+		return !d.answer.IsZero() && strings.Contains(location, d.key())
+	}
+	return strings.Contains(location, d.clave.String())
 }
 
 func errorCause(reply *httpapi.Reply) string {

@@ -93,14 +93,18 @@ func (p *provider) find(ctx context.Context, r steps.Request) (steps.Receipt, er
 	return f.receipt(r, d), nil
 }
 
-// findUnsent follows a duplicate when no attempt of this document can have
-// arrived. Somebody else used the clave, so adopting it takes proof. The look-up
-// is made here because Find is not told the difference.
+var errNoVerdictYet error = &saga.Error{
+	Kind: saga.KindLater, Code: "already_received", Message: "Hacienda had this clave before it was sent, and has no verdict to compare yet",
+}
+
+// findUnsent follows a refusal when no attempt of this document can have
+// arrived. If Hacienda has the clave, somebody else used it, so adopting it takes
+// proof. The look-up is made here because Find is not told the difference.
 func (p *provider) findUnsent(ctx context.Context, r steps.Request, d document) (steps.Receipt, error) {
 	f, err := p.lookUp(ctx, d.key())
 	switch {
-	case errors.Is(err, saga.ErrNotFound), err == nil && f.verdict.Status == "":
-		return steps.Receipt{}, &saga.Error{Kind: saga.KindLater, Code: "already_received", Message: "Hacienda had this clave before it was sent, and has no verdict to compare yet"}
+	case err == nil && f.verdict.Status == "":
+		return steps.Receipt{}, errNoVerdictYet
 	case errors.Is(err, &saga.Error{Kind: saga.KindUnknown}):
 		return steps.Receipt{}, saga.Later(0, err) // only the look-up was lost
 	case err != nil:
@@ -114,7 +118,7 @@ func (p *provider) findUnsent(ctx context.Context, r steps.Request, d document) 
 }
 
 func (f file) receipt(r steps.Request, d document) steps.Receipt {
-	receipt := d.receipt(r.Now, "ind-estado: "+f.state)
+	receipt := d.receipt(r, "ind-estado: "+f.state)
 	receipt.Verdict = f.verdict
 	return receipt
 }
