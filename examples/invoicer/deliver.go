@@ -54,22 +54,36 @@ func (s *sender) sendOne(ctx context.Context, j job) line {
 	return s.describe(ctx, j, r, receipt, err)
 }
 
-// latest returns the latest revision of a key, or nil if the key is new.
+// latest returns the revision that speaks for a key, or nil if the key is new.
+// That is the last one, unless it was rejected and the provider holds an earlier.
 func (s *sender) latest(ctx context.Context, key keys.Key) (*steps.Entry, error) {
 	entry, err := s.ledger.Latest(ctx, key)
 	if errors.Is(err, saga.ErrNotFound) {
-		return nil, nil
+		return s.unentered(ctx, key, nil)
 	}
 	if err != nil || entry.Status != steps.Rejected {
 		return &entry, err
 	}
-	// A killed send can leave a revision that has a run and no entry yet.
-	next := key.Revision(entry.Key.Version() + 1)
-	if _, err = s.issue.Get(ctx, s.engine, next); errors.Is(err, saga.ErrNotFound) {
-		return &entry, nil
+	for version := entry.Key.Version() - 1; version > 0; version-- {
+		if earlier, err := s.ledger.Get(ctx, key.Revision(version)); held(earlier) || err != nil && !errors.Is(err, saga.ErrNotFound) {
+			return &earlier, err
+		}
 	}
-	return &steps.Entry{Key: next, Status: steps.Pending, Run: entry.Run}, err
+	return s.unentered(ctx, key.Revision(entry.Key.Version()+1), &entry)
 }
+
+// unentered stands in for a revision that has a run and no entry yet, as a
+// killed send can leave. If there is no such run, it returns otherwise.
+func (s *sender) unentered(ctx context.Context, key keys.Key, otherwise *steps.Entry) (*steps.Entry, error) {
+	_, err := s.issue.Get(ctx, s.engine, key)
+	if errors.Is(err, saga.ErrNotFound) {
+		return otherwise, nil
+	}
+	return &steps.Entry{Key: key, Status: steps.Pending, Run: saga.Ref{Saga: s.issue.Name()}}, err
+}
+
+// held reports whether the provider has the document, with no verdict against it.
+func held(doc steps.Entry) bool { return !doc.SentAt.IsZero() && doc.Status != steps.Rejected }
 
 // load returns the file's bytes, if they may go to this provider.
 func (s *sender) load(j job, latest *steps.Entry) ([]byte, error) {

@@ -11,17 +11,18 @@ import (
 	"github.com/folio/folio/steps"
 )
 
-// checkEndpoint looks at where a document that arrived went. One that is still
-// in doubt is the engine's business: it parks rather than go anywhere else.
+// checkEndpoint refuses to report another endpoint's answer as this one's. A
+// document that is still in doubt is the engine's business: it parks rather
+// than go anywhere else.
 func (s *sender) checkEndpoint(doc *steps.Entry) error {
-	if doc.SentAt.IsZero() || doc.Endpoint == s.provider.endpoint() {
+	answered := !doc.SentAt.IsZero() || doc.Status == steps.Rejected
+	if !answered || doc.Endpoint == "" || doc.Endpoint == s.provider.endpoint() {
 		return nil
 	}
 	if party := strings.TrimSpace(s.party); party != "" && !strings.HasSuffix(doc.Endpoint, " "+party) {
 		return refuse(conflict, "the key was sent for another party: %s", doc.Endpoint)
 	}
-	s.noteOnce(doc.Endpoint, "%s went to %s, and not to this URL; it and any like it are not sent again", doc.Key, doc.Endpoint)
-	return nil
+	return refuse(conflict, "the key went to another URL, where it is %s: %s", doc.Status, doc.Endpoint)
 }
 
 // boundHere reports whether a run's last attempt was made at this endpoint, or

@@ -11,7 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/sqlite"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
 
@@ -126,8 +129,7 @@ func TestAFileInDoubtIsNotSentToAnotherURL(t *testing.T) {
 
 	moved.send(w.dir).exits(1).prints(line{"pedido-0001", "parked", 1, false, "destination_changed"})
 	w.send(w.dir).exits(0).prints(line{"pedido-0001", "sent", 1, false, ""})
-	replay := moved.send(w.dir).exits(0).prints(line{"pedido-0001", "sent", 1, true, ""})
-	assert.Contains(t, replay.stderr.String(), "went to aster "+w.URL)
+	moved.send(w.dir).exits(1).prints(line{"pedido-0001", "conflict", 0, false, "another URL, where it is sent: aster " + w.URL})
 	assert.Empty(t, moved.Requests())
 	assert.Len(t, w.Documents(), 1)
 }
@@ -144,4 +146,55 @@ func TestAKeyBelongsToOneProviderAndParty(t *testing.T) {
 		prints(line{"pedido-1", "conflict", 0, false, "econnect"}, line{"pedido-1", "conflict", 0, false, "econnect"})
 	assert.Len(t, w.Requests(), 1)
 	assert.Empty(t, other.Requests())
+}
+
+func TestAnotherURLsRejectionIsNotReportedAsThisOnes(t *testing.T) {
+	t.Parallel()
+	w := withAster(t)
+	moved := withAster(t).sharing(w)
+	path := w.write("pedido-1.json", invoice("wrong"))
+	w.send(path).exits(1)
+	moved.send(path).exits(1).prints(line{"pedido-1", "conflict", 0, false, "another URL, where it is rejected"})
+	moved.send("--revise", w.write("pedido-1.json", invoice("right"))).exits(0).prints(line{"pedido-1", "sent", 1, false, ""})
+}
+
+// operator returns an engine on the world's database that executes nothing, as
+// the console's does.
+func (w *world) operator(sagas ...saga.Definition) *saga.Engine {
+	store, err := sqlite.Open(w.Context(), w.db)
+	require.NoError(w, err)
+	w.Cleanup(func() { _ = store.Close() })
+	engine, err := saga.New(saga.Config{Store: store}, sagas...)
+	require.NoError(w, err)
+	return engine
+}
+
+func TestACancelledRunWhoseDocumentArrivedIsNotRejected(t *testing.T) {
+	t.Parallel()
+	w := withAster(t)
+	path, key, action := w.write("pedido-1.json", invoice("Soda")), keys.Custom("pedido-1"), saga.Action{By: "test", Why: "the order is off"}
+	w.killInMidSend(path)
+	engine := w.operator()
+	require.NoError(t, engine.Cancel(w.Context(), "invoice-aster", key, action))
+	w.send(path).exits(1).prints(line{"pedido-1", "parked", 1, false, "may have happened"})
+
+	report, err := engine.Inspect(w.Context(), "invoice-aster", key)
+	require.NoError(t, err)
+	happened := saga.Settlement{Step: report.Steps[len(report.Steps)-1].ID, Result: []byte(`{"id":"doc-1"}`)}
+	require.NoError(t, engine.Settle(w.Context(), "invoice-aster", key, happened, action))
+	w.send(path)
+	_ = engine.Cancel(w.Context(), "invoice-aster", key, action) // ends it, if it is parked past its point of no return
+	for range 2 {
+		assert.Equal(t, "sent", w.send(path).exits(0).lines()[0].State)
+	}
+	assert.Len(t, w.Documents(), 1)
+}
+
+func TestABrokenFileWhoseRunHasOnlyStartedIsNotRejected(t *testing.T) {
+	t.Parallel()
+	w := withAster(t)
+	unnumbered := saga.Define("invoice-aster", keys.Custom, func(*saga.Run, string) (bool, error) { return true, nil })
+	_, err := unnumbered.Start(w.Context(), w.operator(unnumbered), "pedido-1")
+	require.NoError(t, err)
+	w.send(w.write("pedido-1.json", "{"), "--wait", "0").exits(1).prints(line{"pedido-1", "conflict", 0, false, "is pending"})
 }

@@ -66,20 +66,26 @@ func (s *sender) describe(ctx context.Context, j job, r run, receipt steps.Recei
 	if entry.Counter != 0 {
 		l.Number = &entry.Counter
 	}
+	if elsewhere := s.checkEndpoint(&entry); elsewhere != nil { // another send got there first
+		return failed(j, elsewhere)
+	}
+	// A verdict or an operator's word can come after a run has ended, so of a run
+	// that is over the ledger has the last word.
+	over := err == nil || errors.Is(err, saga.ErrRejected) || errors.Is(err, saga.ErrCancelled)
 	switch {
-	case err == nil && unread != nil:
-		l.Error = explain(errors.New("it was sent, but the ledger could not be read"), unread)
-	case err == nil && entry.Status == steps.Rejected: // a verdict came after the run had ended
-		l.State, l.Error = rejected, entry.Reason
-	case err == nil && entry.Status == steps.Accepted:
-		l.State = accepted
-	case err == nil:
-		l.State = sent
+	case over && unread != nil && !errors.Is(unread, saga.ErrNotFound):
+		l.Error = explain(errors.New("its run has ended, but the ledger could not be read"), unread)
+	case over && entry.Status == steps.Accepted:
+		l.State, l.Error = accepted, ""
+	case over && held(entry):
+		l.State, l.Error = sent, ""
 		if receipt.AlreadyHeld && !l.Replayed {
 			log.Printf("%s: the provider had this key before this database sent it, so it may hold other bytes", r.key)
 		}
-	case errors.Is(err, saga.ErrRejected), errors.Is(err, saga.ErrCancelled):
-		l.State = rejected
+	case over && entry.Status == steps.Unknown:
+		l.State, l.Error = parked, explain(errors.New("it may have arrived"), err)
+	case over:
+		l.State, l.Error = rejected, cmp.Or(l.Error, entry.Reason)
 	case errors.Is(err, saga.ErrParked):
 		l.State = parked
 	case j.work.Err() != nil:
