@@ -72,7 +72,7 @@ func (s *Store) commit(ctx context.Context, batch []item) error {
 		})
 	}
 	if err == nil {
-		s.counters.remember(p.state.Counters)
+		s.counters.remember(p.countersNow())
 	}
 	return err
 }

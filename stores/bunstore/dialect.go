@@ -44,13 +44,15 @@ type dialect interface {
 
 // syntax holds a dialect's words.
 type syntax struct {
-	// types spells the type names that tables uses.
+	// types spells the type names that migrations use.
 	types []string
-	// inlineIndexes is for a database whose DDL cannot roll back. Each table
-	// and its indexes are then one statement, which is safe to repeat.
-	inlineIndexes bool
-	// routines creates whatever else the schema holds.
-	routines func() []string
+	// partialIndexes is set if an index can leave rows out.
+	partialIndexes bool
+	// routines replaces whatever else a schema of the given version holds.
+	routines func(from int) []string
+	// repeated is for a database whose DDL cannot roll back. It reports whether
+	// a migration's statement failed because it had already taken effect.
+	repeated func(error) bool
 	// hasTable counts the tables of a name.
 	hasTable string
 	// lockSchema holds off other migrations until the transaction ends.
@@ -124,9 +126,9 @@ const powerCut = "a power cut could lose committed data"
 
 // requireSafeTables fails if a query finds any of the store's tables.
 func (s *Store) requireSafeTables(ctx context.Context, statement, fault string) error {
-	names := []any{s.named(versionTable)}
-	for _, t := range tables {
-		names = append(names, s.named(t.name))
+	var names []any
+	for _, name := range tableNames() {
+		names = append(names, s.named(name))
 	}
 	unsafe, err := query(ctx, s, scanOne[string], fmt.Sprintf(statement, marks(len(names))), names...)
 	if err == nil && len(unsafe) > 0 {

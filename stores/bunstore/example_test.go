@@ -63,6 +63,16 @@ func ExampleSchema() {
 	// Output: CREATE TABLE folio_schema (
 }
 
+func ExampleSchemaFrom() {
+	script, err := bunstore.SchemaFrom(dialect.PG, 1)
+	if err != nil {
+		log.Fatal(err)
+	}
+	first, _, _ := strings.Cut(script, "\n")
+	fmt.Println(first)
+	// Output: ALTER TABLE folio_counters RENAME COLUMN counter TO last_number;
+}
+
 func ExampleStore_Tx() {
 	ctx := context.Background()
 	db, remove := shop()

@@ -1,7 +1,6 @@
 package bunstore
 
 import (
-	"maps"
 	"sync"
 	"time"
 
@@ -35,11 +34,11 @@ func (p *plan) guess(batch []item, counters *counterMemo) bool {
 		}
 		for _, number := range it.Numbers {
 			if _, seen := p.state.Counters[number.Sequence]; !seen {
-				last := counters.recall(number.Sequence)
-				if last == 0 {
+				recalled := counters.recall(number.Sequence)
+				if recalled.last == 0 {
 					return false
 				}
-				p.foundCounter(number.Sequence, last)
+				p.foundCounter(recalled)
 			}
 		}
 		if p.apply(it); it.applied.Err != nil {
@@ -53,22 +52,24 @@ func (p *plan) guess(batch []item, counters *counterMemo) bool {
 // only feeds guesses, so it may be wrong or forget.
 type counterMemo struct {
 	mu   sync.Mutex
-	last map[string]int64
+	last map[string]counter
 }
 
 const maxRemembered = 10_000
 
-func (m *counterMemo) recall(sequence string) int64 {
+func (m *counterMemo) recall(sequence string) counter {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.last[sequence]
 }
 
-func (m *counterMemo) remember(counters map[string]int64) {
+func (m *counterMemo) remember(counters []counter) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if m.last == nil || len(m.last) > maxRemembered {
-		m.last = map[string]int64{}
+		m.last = map[string]counter{}
 	}
-	maps.Copy(m.last, counters)
+	for _, c := range counters {
+		m.last[c.sequence] = c
+	}
 }

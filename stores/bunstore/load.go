@@ -50,26 +50,25 @@ func needsOf(batch []item) needs {
 func (p *plan) load(ctx context.Context, tx *Store, batch []item) error {
 	n, lock := needsOf(batch), tx.dialect.syntax().lock
 
-	counters, err := among(ctx, tx, scanPair,
-		"SELECT series, counter FROM folio_counters /*! FORCE INDEX (PRIMARY) */ WHERE series IN (%s) ORDER BY series"+lock,
+	counters, err := among(ctx, tx, scanCounter,
+		"SELECT series, last_number, last_dated FROM folio_counters /*! FORCE INDEX (PRIMARY) */ WHERE series IN (%s) ORDER BY series"+lock,
 		asText(slices.Collect(maps.Keys(n.takers))))
 	if err != nil {
 		return err
 	}
-	for _, counter := range counters {
-		p.foundCounter(counter.name, counter.n)
-		numbers, err := among(ctx, tx, scanPair,
-			"SELECT business_key, number FROM folio_numbers WHERE series = ? AND business_key IN (%s)"+tx.latest(),
-			asText(n.takers[counter.name]), counter.name)
+	for _, c := range counters {
+		p.foundCounter(c)
+		numbers, err := among(ctx, tx, scanNumber, selectNumbers+" WHERE series = ? AND business_key IN (%s)"+tx.latest(),
+			asText(n.takers[c.sequence]), c.sequence)
 		if err != nil {
 			return err
 		}
 		for _, number := range numbers {
-			p.state.Numbers[rules.Taker{Sequence: counter.name, Key: number.name}] = driver.Number{Sequence: counter.name, Key: number.name, Value: number.n}
+			p.state.Numbers[rules.Taker{Sequence: number.Sequence, Key: number.Key}] = number
 		}
 	}
 
-	const fences = "SELECT id, tenant, saga, business_key, state, due, epoch, entries, woken FROM folio_runs "
+	const fences = "SELECT id, tenant, saga, business_key, state, due, epoch, journal_length, woken FROM folio_runs "
 	for _, read := range []struct {
 		where string
 		keys  []string
@@ -107,6 +106,11 @@ type pair struct {
 func scanPair(rows *sql.Rows) (p pair, err error) {
 	err = rows.Scan(&p.name, &p.n)
 	return p, err
+}
+
+func scanCounter(rows *sql.Rows) (c counter, err error) {
+	err = rows.Scan(&c.sequence, &c.last, (*instant)(&c.dated))
+	return c, err
 }
 
 func scanFence(rows *sql.Rows) (r rules.Run, err error) {

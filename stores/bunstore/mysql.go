@@ -31,11 +31,12 @@ var mysqlSyntax = syntax{
 		"{name}", "VARBINARY(128)", "{key}", "VARBINARY(1200)", "{int}", "BIGINT",
 		"{busy}", innoDB, "{wide}", innoDB, "{narrow}", innoDB,
 	},
-	inlineIndexes: true,
-	hasTable:      "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
-	lock:          " FOR UPDATE",
-	lockFree:      " FOR UPDATE SKIP LOCKED",
-	latest:        " LOCK IN SHARE MODE",
+	// The table, column, index or version exists, or the column has been renamed.
+	repeated: func(err error) bool { return mysqlError(err, "1050", "1060", "1061", "1062", "1054", "1072") },
+	hasTable: "SELECT COUNT(*) FROM information_schema.tables WHERE table_schema = DATABASE() AND table_name = ?",
+	lock:     " FOR UPDATE",
+	lockFree: " FOR UPDATE SKIP LOCKED",
+	latest:   " LOCK IN SHARE MODE",
 }
 
 func (mysql) syntax() *syntax { return &mysqlSyntax }
@@ -138,7 +139,7 @@ func (mysql) write(ctx context.Context, s *Store, c *changes) error {
 				text = s.db.QueryGen().AppendQuery(text, w.row, binary(rows[n])...)
 			}
 			result, err := s.tx.ExecContext(ctx, string(text)+s.named(w.tail))
-			if err != nil && strings.Contains(err.Error(), "Error 1062") { // a duplicate key
+			if mysqlError(err, "1062") { // a duplicate key
 				return errMissed
 			}
 			if err := affected(result, err, n); err != nil {
@@ -152,8 +153,9 @@ func (mysql) write(ctx context.Context, s *Store, c *changes) error {
 
 // transient knows a deadlock, a wait for a lock that timed out, and MariaDB's
 // row that changed since the snapshot.
-func (mysql) transient(err error) bool {
-	return slices.ContainsFunc([]string{"Error 1213", "Error 1205", "Error 1020"}, func(code string) bool {
-		return strings.Contains(err.Error(), code)
-	})
+func (mysql) transient(err error) bool { return mysqlError(err, "1213", "1205", "1020") }
+
+// mysqlError goes by the message, as this package imports no driver.
+func mysqlError(err error, codes ...string) bool {
+	return err != nil && slices.ContainsFunc(codes, func(code string) bool { return strings.Contains(err.Error(), "Error "+code) })
 }

@@ -27,8 +27,8 @@ type settings struct {
 // Stores with different prefixes share nothing.
 func TablePrefix(prefix string) Option { return func(s *settings) { s.prefix = prefix } }
 
-// NoMigration makes New fail, rather than create the tables, if they are
-// missing. Create them from [Schema] with your own migration tool.
+// NoMigration makes New fail if the tables are missing or are those of an
+// earlier release. Run [Schema] or [SchemaFrom] with your own migration tool.
 func NoMigration() Option { return func(s *settings) { s.noMigration = true } }
 
 // TrustStorage accepts a server that does not flush commits to disk itself. It

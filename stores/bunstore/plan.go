@@ -24,7 +24,7 @@ type plan struct {
 	// What the rows held before.
 	runs     map[driver.RunID]*runChange
 	versions map[string]int64
-	counters map[string]int64
+	counters map[string]counter
 
 	values  map[string][]byte // of the records that changed
 	inserts changes           // of the rows that never change
@@ -36,12 +36,19 @@ type runChange struct {
 	created, settled, leased bool
 }
 
+// counter is a sequence's last value, and the latest date that it has given.
+type counter struct {
+	sequence string
+	last     int64
+	dated    time.Time
+}
+
 func newPlan() *plan {
 	return &plan{
 		state:    rules.NewState(),
 		runs:     map[driver.RunID]*runChange{},
 		versions: map[string]int64{},
-		counters: map[string]int64{},
+		counters: map[string]counter{},
 		values:   map[string][]byte{},
 	}
 }
@@ -54,8 +61,16 @@ func (p *plan) foundRecord(key string, version int64) {
 	p.versions[key], p.state.Versions[key] = version, version
 }
 
-func (p *plan) foundCounter(sequence string, last int64) {
-	p.counters[sequence], p.state.Counters[sequence] = last, last
+func (p *plan) foundCounter(c counter) {
+	p.counters[c.sequence], p.state.Counters[c.sequence], p.state.Dates[c.sequence] = c, c.last, c.dated
+}
+
+// countersNow returns the counters as the writes leave them, in order.
+func (p *plan) countersNow() (counters []counter) {
+	for _, sequence := range slices.Sorted(maps.Keys(p.state.Counters)) {
+		counters = append(counters, counter{sequence, p.state.Counters[sequence], p.state.Dates[sequence]})
+	}
+	return counters
 }
 
 func (p *plan) apply(it item) {
@@ -64,7 +79,7 @@ func (p *plan) apply(it item) {
 		return
 	}
 	for _, number := range taken {
-		p.inserts.add(addNumber, number.Sequence, number.Key, number.Value)
+		p.inserts.add(addNumber, number.Sequence, number.Key, number.Value, micros(number.At))
 	}
 	for _, record := range it.Records {
 		p.values[record.Key] = blob(record.Value)
@@ -94,13 +109,13 @@ func (p *plan) apply(it item) {
 // same order.
 func (p *plan) write(ctx context.Context, tx *Store) error {
 	c := p.inserts
-	for _, sequence := range slices.Sorted(maps.Keys(p.state.Counters)) {
-		switch was, last := p.counters[sequence], p.state.Counters[sequence]; was {
-		case last:
+	for _, now := range p.countersNow() {
+		switch was := p.counters[now.sequence]; was.last {
+		case now.last:
 		case 0:
-			c.add(addCounter, sequence, last)
+			c.add(addCounter, now.sequence, now.last, micros(now.dated))
 		default:
-			c.add(moveCounter, sequence, was, last)
+			c.add(moveCounter, now.sequence, was.last, micros(was.dated), now.last, micros(now.dated))
 		}
 	}
 	for _, id := range slices.SortedFunc(maps.Keys(p.runs), func(a, b driver.RunID) int { return bytes.Compare(a[:], b[:]) }) {

@@ -21,12 +21,13 @@ var postgresSyntax = syntax{
 		// for a second version of each, no append needs a new index entry.
 		"{busy}", " WITH (fillfactor = 50)", "{wide}", "", "{narrow}", "",
 	},
-	routines:   func() []string { return []string{postgresFunction()} },
-	hasTable:   "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
-	lockSchema: "SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.folio_schema'))",
-	limitIdle:  "SET LOCAL idle_in_transaction_session_timeout = '30s'",
-	lock:       " FOR UPDATE",
-	lockFree:   " FOR UPDATE SKIP LOCKED",
+	partialIndexes: true,
+	routines:       postgresRoutines,
+	hasTable:       "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
+	lockSchema:     "SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.folio_schema'))",
+	limitIdle:      "SET LOCAL idle_in_transaction_session_timeout = '30s'",
+	lock:           " FOR UPDATE",
+	lockFree:       " FOR UPDATE SKIP LOCKED",
 }
 
 func (postgres) syntax() *syntax { return &postgresSyntax }

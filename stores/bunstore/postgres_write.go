@@ -17,7 +17,7 @@ import (
 // Its first argument is every string and byte slice, end to end. Then comes an
 // array for each statement, of its rows' values in turn: an integer as itself,
 // and anything else as its start and length in the first argument.
-const postgresFunctionText = `CREATE FUNCTION folio_write(payload bytea%s) RETURNS boolean
+const postgresFunctionText = `CREATE FUNCTION %s(payload bytea%s) RETURNS boolean
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
@@ -36,6 +36,22 @@ END
 $$`
 
 const fewRows = 3
+
+// postgresFunctionName differs for each version of the schema, since a function
+// would misread the arrays that were meant for another.
+func postgresFunctionName(version int) string {
+	if version == 1 {
+		return "folio_write"
+	}
+	return "folio_write_v" + strconv.Itoa(version)
+}
+
+func postgresRoutines(from int) []string {
+	if from == 0 {
+		return []string{postgresFunction()}
+	}
+	return []string{"DROP FUNCTION IF EXISTS " + postgresFunctionName(from), postgresFunction()}
+}
 
 func postgresFunction() string {
 	var arguments, body strings.Builder
@@ -61,7 +77,7 @@ func postgresFunction() string {
 		}
 		body.WriteString("\tEND IF;\n")
 	}
-	return fmt.Sprintf(postgresFunctionText, &arguments, postgresClock, &body)
+	return fmt.Sprintf(postgresFunctionText, postgresFunctionName(schemaVersion), &arguments, postgresClock, &body)
 }
 
 // postgresValues returns the expression for each param of the row that follows
@@ -87,7 +103,7 @@ func postgresValues(array string, params []string) (values []string, width int) 
 // postgresCall yields a row if the changes were made. Base64 is the cheapest
 // form of bytes that every driver sends without a prepared statement.
 var postgresCall = sync.OnceValue(func() string {
-	call := "SELECT WHERE folio_write(decode($1, 'base64')"
+	call := "SELECT WHERE " + postgresFunctionName(schemaVersion) + "(decode($1, 'base64')"
 	for i := range statements {
 		call += ", $" + strconv.Itoa(i+2)
 	}

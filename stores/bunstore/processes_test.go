@@ -93,7 +93,7 @@ func act(ctx context.Context, role, location string) error {
 	return err
 }
 
-// hangingConnector's connections hang when half of the tables are made.
+// hangingConnector's connections hang in the middle of a migration.
 type hangingConnector struct {
 	driver sqldriver.Driver
 	dsn    string
@@ -119,7 +119,7 @@ type fullConn interface {
 type hangingConn struct{ fullConn }
 
 func (c hangingConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
-	if strings.HasPrefix(query, "CREATE TABLE") && strings.Contains(query, "folio_records") {
+	if strings.HasPrefix(query, "CREATE TABLE folio_records") || strings.HasPrefix(query, "ALTER TABLE folio_records") {
 		hang()
 	}
 	return c.fullConn.ExecContext(ctx, query, args)

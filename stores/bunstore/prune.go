@@ -12,8 +12,8 @@ import (
 // Prunable implements driver.Store.
 func (s *Store) Prunable(ctx context.Context, before time.Time, limit int) ([]driver.StoredRun, error) {
 	runs, err := query(ctx, s, scanRun,
-		selectRuns+" /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable < ?"+
-			" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?) ORDER BY prunable LIMIT ?",
+		selectRuns+" /*! FORCE INDEX (folio_runs_prunable) */ WHERE prunable_since < ?"+
+			" AND COALESCE((SELECT k.state FROM folio_runs k WHERE k.id = r.keeper), '') NOT IN (?, ?, ?) ORDER BY prunable_since LIMIT ?",
 		micros(before), string(driver.Running), string(driver.Waiting), string(driver.Parked), max(limit, 0))
 	return stored(runs), err
 }
@@ -27,7 +27,8 @@ func (s *Store) Prune(ctx context.Context, journals []driver.Pruned) (int, error
 	var ids []string
 	err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) error {
 		lengths, err := among(ctx, tx, scanPair,
-			"SELECT id, CASE WHEN prunable IS NULL THEN -1 ELSE entries END FROM folio_runs /*! FORCE INDEX (PRIMARY) */ WHERE id IN (%s) ORDER BY id"+tx.dialect.syntax().lock,
+			"SELECT id, CASE WHEN prunable_since IS NULL THEN -1 ELSE journal_length END"+
+				" FROM folio_runs /*! FORCE INDEX (PRIMARY) */ WHERE id IN (%s) ORDER BY id"+tx.dialect.syntax().lock,
 			asBytes(slices.Collect(maps.Keys(asked))))
 		if err != nil {
 			return err
@@ -44,7 +45,7 @@ func (s *Store) Prune(ctx context.Context, journals []driver.Pruned) (int, error
 		}
 		for _, statement := range []string{
 			"DELETE FROM folio_journal WHERE run_id IN (%s)",
-			"UPDATE folio_runs /*! FORCE INDEX (PRIMARY) */ SET prunable = NULL WHERE id IN (%s)",
+			"UPDATE folio_runs /*! FORCE INDEX (PRIMARY) */ SET prunable_since = NULL WHERE id IN (%s)",
 		} {
 			if _, err := among(ctx, tx, scanOne[any], statement, asBytes(ids)); err != nil {
 				return err

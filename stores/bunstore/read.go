@@ -11,9 +11,10 @@ import (
 
 const (
 	runColumns = "r.id, r.tenant, r.saga, r.business_key, r.fingerprint, r.state, r.due, r.changed_at" +
-		", r.unknown_since, r.expires, r.summary, r.epoch, r.entries, r.woken"
+		", r.unknown_since, r.expires, r.summary, r.epoch, r.journal_length, r.woken"
 	selectRuns    = "SELECT " + runColumns + " FROM folio_runs r"
-	selectRecords = "SELECT name, data, version FROM folio_records"
+	selectRecords = "SELECT name, content, version FROM folio_records"
+	selectNumbers = "SELECT series, business_key, number, dated FROM folio_numbers"
 )
 
 // Find implements driver.Store.
@@ -69,20 +70,14 @@ func (s *Store) Scan(ctx context.Context, from, to string, limit int) ([]driver.
 
 // Numbers implements driver.Store.
 func (s *Store) Numbers(ctx context.Context, q driver.NumberQuery) (numbers []driver.Number, last int64, err error) {
-	if last, err = one(ctx, s, scanOne[int64], "SELECT counter FROM folio_counters WHERE series = ?", q.Sequence); err != nil {
+	if last, err = one(ctx, s, scanOne[int64], "SELECT last_number FROM folio_counters WHERE series = ?", q.Sequence); err != nil {
 		return nil, 0, err
 	}
-	scan := func(rows *sql.Rows) (n driver.Number, err error) {
-		n.Sequence = q.Sequence
-		err = rows.Scan(&n.Key, &n.Value)
-		return n, err
-	}
-	const from = "SELECT business_key, number FROM folio_numbers"
 	switch {
 	case q.Key != "":
-		numbers, err = query(ctx, s, scan, from+" WHERE series = ? AND business_key = ?", q.Sequence, q.Key)
+		numbers, err = query(ctx, s, scanNumber, selectNumbers+" WHERE series = ? AND business_key = ?", q.Sequence, q.Key)
 	case q.Limit > 0:
-		numbers, err = query(ctx, s, scan, from+" /*! FORCE INDEX (PRIMARY) */ WHERE series = ? AND number > ? ORDER BY number LIMIT ?", q.Sequence, q.After, q.Limit)
+		numbers, err = query(ctx, s, scanNumber, selectNumbers+" /*! FORCE INDEX (PRIMARY) */ WHERE series = ? AND number > ? ORDER BY number LIMIT ?", q.Sequence, q.After, q.Limit)
 	}
 	return numbers, last, err
 }
@@ -107,6 +102,11 @@ func stored(runs []rules.Run) []driver.StoredRun {
 func scanRecord(rows *sql.Rows) (r driver.Record, err error) {
 	err = rows.Scan(&r.Key, &r.Value, &r.Version)
 	return r, err
+}
+
+func scanNumber(rows *sql.Rows) (n driver.Number, err error) {
+	err = rows.Scan(&n.Sequence, &n.Key, &n.Value, (*instant)(&n.At))
+	return n, err
 }
 
 // runID scans a driver.RunID.

@@ -3,9 +3,11 @@ package bunstore_test
 import (
 	"crypto/sha256"
 	"fmt"
+	"hash"
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/uptrace/bun/dialect"
 
@@ -31,15 +33,24 @@ func TestThePrintedSchemaReplacesMigration(t *testing.T) {
 }
 
 // Databases keep the schema that they were given, PostgreSQL's function with it.
+// Once a version has been released, its sum changes only when the next version
+// takes the function over.
 func TestTheSchemaChangesOnlyWithItsVersion(t *testing.T) {
-	sum := sha256.New()
+	sums := []hash.Hash{sha256.New(), sha256.New()}
 	for _, name := range []dialect.Name{dialect.SQLite, dialect.PG, dialect.MySQL} {
 		script, err := bunstore.Schema(name)
 		require.NoError(t, err)
-		require.True(t, strings.HasSuffix(script, "VALUES (1);\n"))
-		fmt.Fprint(sum, script)
+		for i, sum := range sums {
+			migration, rest, found := strings.Cut(script, fmt.Sprintf("INSERT INTO folio_schema (version) VALUES (%d);\n", i+1))
+			require.True(t, found)
+			fmt.Fprint(sum, migration)
+			script = rest
+		}
+		require.Empty(t, script)
 	}
-	require.Equal(t, "c8729782d5a2b0fd", fmt.Sprintf("%.8x", sum.Sum(nil)))
+	for i, want := range []string{"47e9ddd1ee58c3e8", "9620e247e74ddc01"} {
+		assert.Equal(t, want, fmt.Sprintf("%.8x", sums[i].Sum(nil)), "version %d", i+1)
+	}
 }
 
 func TestPrefixesKeepStoresApart(t *testing.T) {
@@ -63,8 +74,8 @@ func TestABadPrefixOrDialectIsRefused(t *testing.T) {
 
 func TestANewerSchemaIsRefused(t *testing.T) {
 	each(t, databases, func(t *testing.T, _ testdb.Kind, location string) {
-		run(t, open(t, location).DB(), "INSERT INTO folio_schema VALUES (2)")
+		run(t, open(t, location).DB(), "INSERT INTO folio_schema VALUES (3)")
 		_, err := testdb.Open(t.Context(), location)
-		require.ErrorContains(t, err, "the schema is at version 2, newer than version 1")
+		require.ErrorContains(t, err, "the schema is at version 3, newer than version 2")
 	})
 }

@@ -36,7 +36,8 @@ var sqliteSyntax = syntax{
 		"{name}", "TEXT", "{key}", "TEXT", "{int}", "INTEGER",
 		"{busy}", "", "{wide}", "", "{narrow}", " WITHOUT ROWID",
 	},
-	hasTable: "SELECT COUNT(*) FROM sqlite_master WHERE type = 'table' AND name = ?",
+	partialIndexes: true,
+	hasTable:       "SELECT COUNT(*) FROM sqlite_master WHERE type = 'table' AND name = ?",
 }
 
 var sqliteWrites = sync.OnceValue(func() (texts [len(statements)]string) {

@@ -45,47 +45,48 @@ type statement struct {
 
 const (
 	fenceParams = "id was_epoch was_entries was_woken was_state entries"
-	fence       = "epoch = :was_epoch AND entries = :was_entries AND woken = :was_woken AND state = :was_state"
+	fence       = "epoch = :was_epoch AND journal_length = :was_entries AND woken = :was_woken AND state = :was_state"
 
 	// If leased is 1, due counts from the clock.
 	moveParams = " epoch woken state due leased finished"
 	dueValue   = "NULLIF(:due + :leased * :clock, 0)"
-	moveSet    = "entries = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue
+	moveSet    = "journal_length = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue
 
 	statusParams = " changed unknown expires summary"
 	// A finished run is prunable from its last change, until it is pruned.
 	prunableValue = "CASE WHEN :finished = 1 THEN COALESCE(NULLIF(:changed, 0), 1) END"
 )
 
-// Changing these changes the function in PostgreSQL's schema.
+// Changing these changes the function in PostgreSQL's schema, and so takes a
+// new migration.
 var statements = [...]statement{
 	moveCounter: {
-		table: "folio_counters", params: "series was counter",
-		key: "series", set: "counter = :counter", guard: "counter = :was",
+		table: "folio_counters", params: "series was was_dated counter dated",
+		key: "series", set: "last_number = :counter, last_dated = :dated", guard: "last_number = :was AND last_dated = :was_dated",
 	},
 	addCounter: {
-		table: "folio_counters", params: "series counter",
-		columns: "series, counter", values: ":series, :counter",
+		table: "folio_counters", params: "series counter dated",
+		columns: "series, last_number, last_dated", values: ":series, :counter, :dated",
 	},
 	growRun: {
 		table: "folio_runs", params: fenceParams,
-		key: "id", set: "entries = :entries", guard: fence,
+		key: "id", set: "journal_length = :entries", guard: fence,
 	},
 	moveRun: {
 		table: "folio_runs", params: fenceParams + moveParams,
 		key: "id", guard: fence,
-		set: moveSet + ", prunable = CASE WHEN :finished = 1 THEN COALESCE(changed_at, 1) END",
+		set: moveSet + ", prunable_since = CASE WHEN :finished = 1 THEN COALESCE(changed_at, 1) END",
 	},
 	settleRun: {
 		table: "folio_runs", params: fenceParams + moveParams + statusParams,
 		key: "id", guard: fence,
 		set: moveSet + ", changed_at = NULLIF(:changed, 0), unknown_since = NULLIF(:unknown, 0)" +
-			", expires = NULLIF(:expires, 0), summary = :summary, prunable = " + prunableValue,
+			", expires = NULLIF(:expires, 0), summary = :summary, prunable_since = " + prunableValue,
 	},
 	addRun: {
 		table: "folio_runs", params: "id ref tenant saga key fingerprint keeper entries" + moveParams + statusParams,
-		columns: "id, ref, tenant, saga, business_key, fingerprint, keeper, entries, epoch, woken, state, due" +
-			", changed_at, unknown_since, expires, summary, prunable",
+		columns: "id, ref, tenant, saga, business_key, fingerprint, keeper, journal_length, epoch, woken, state, due" +
+			", changed_at, unknown_since, expires, summary, prunable_since",
 		values: ":id, :ref, :tenant, :saga, :key, :fingerprint, :keeper, :entries, :epoch, :woken, :state, " + dueValue +
 			", NULLIF(:changed, 0), NULLIF(:unknown, 0), NULLIF(:expires, 0), :summary, " + prunableValue,
 	},
@@ -99,15 +100,15 @@ var statements = [...]statement{
 	},
 	setRecord: {
 		table: "folio_records", params: "name was version data",
-		key: "name", set: "version = :version, data = :data", guard: "version = :was",
+		key: "name", set: "version = :version, content = :data", guard: "version = :was",
 	},
 	addRecord: {
 		table: "folio_records", params: "name version data",
-		columns: "name, version, data", values: ":name, :version, :data",
+		columns: "name, version, content", values: ":name, :version, :data",
 	},
 	addNumber: {
-		table: "folio_numbers", params: "series key number",
-		columns: "series, business_key, number", values: ":series, :key, :number",
+		table: "folio_numbers", params: "series key number dated",
+		columns: "series, business_key, number, dated", values: ":series, :key, :number, :dated",
 	},
 }
 

@@ -44,7 +44,8 @@ type database struct {
 var _ driver.Store = (*Store)(nil)
 
 // New returns a store in db. It creates the tables if they are missing, and
-// refuses a database whose settings could lose committed data or whose schema
+// upgrades those of an earlier release, whose processes can then commit nothing.
+// It refuses a database whose settings could lose committed data or whose schema
 // is newer than this code. A SQLite file is switched to write-ahead logging.
 func New(ctx context.Context, db *bun.DB, options ...Option) (*Store, error) {
 	if db == nil {
