@@ -27,6 +27,9 @@ type broken struct {
 	claim  func(ctx context.Context, s saga.Store, claim driver.Claim) (driver.Claimed, error)
 	prune  func(ctx context.Context, s saga.Store, before time.Time, limit int) ([]driver.StoredRun, error)
 
+	// journal changes what Prune is given.
+	journal func(s saga.Store, left *driver.Pruned)
+
 	caughtBy string
 }
 
@@ -60,6 +63,15 @@ func (b broken) Prunable(ctx context.Context, before time.Time, limit int) ([]dr
 		return b.prune(ctx, b.Store, before, limit)
 	}
 	return b.Store.Prunable(ctx, before, limit)
+}
+
+func (b broken) Prune(ctx context.Context, journals []driver.Pruned) (int, error) {
+	if b.journal != nil {
+		for i := range journals {
+			b.journal(b.Store, &journals[i])
+		}
+	}
+	return b.Store.Prune(ctx, journals)
 }
 
 func current(s saga.Store, id saga.RunID) (run driver.StoredRun) {
@@ -137,7 +149,22 @@ var faults = map[string]broken{
 			claim.Lease = 0
 			return s.Claim(ctx, claim)
 		}},
-	"prunes recent runs": {caughtBy: "queries/pruning deletes only the journals of old finished runs",
+	"drops the entries to keep": {caughtBy: "pruning/the entries to keep replace the journal",
+		journal: func(_ saga.Store, left *driver.Pruned) { left.Entries = nil }},
+	"prunes entries that nobody has read": {caughtBy: "pruning/a run that changed since it was read is passed over",
+		journal: func(s saga.Store, left *driver.Pruned) { left.Length = current(s, left.ID).Length }},
+	"forgets the dates of numbers": {caughtBy: "sequences/a date is fixed with its number and never goes back", before: func(_ saga.Store, w *driver.Write) {
+		for i := range w.Numbers {
+			w.Numbers[i].At = time.Time{}
+		}
+	}},
+	"completes a marked run": {caughtBy: "wakes/a marked run that would complete is claimed once more", before: func(s saga.Store, w *driver.Write) {
+		if w.Run != nil && w.Run.Status != nil && w.Run.Status.State == saga.Completed {
+			// A renewal clears the mark.
+			_, _ = s.Commit(context.Background(), []driver.Write{{Run: &driver.RunWrite{ID: w.Run.ID, Epoch: w.Run.Epoch, Lease: time.Hour}}})
+		}
+	}},
+	"prunes recent runs": {caughtBy: "pruning/pruning deletes only the journals of old finished runs",
 		prune: func(ctx context.Context, s saga.Store, _ time.Time, limit int) ([]driver.StoredRun, error) {
 			return s.Prunable(ctx, time.Now(), limit)
 		}},

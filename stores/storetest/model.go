@@ -90,7 +90,10 @@ func (g generator) write() (w driver.Write) {
 		w = together(w, seed(sequence, last+pick[int64](g, 0, 0, 1), last+3))
 	}
 	for g.chance(3) {
-		w.Numbers = append(w.Numbers, driver.Number{Sequence: sequence, Key: fmt.Sprint(g.IntN(300)), Value: pick(g, 0, 0, 0, last+1, last)})
+		w.Numbers = append(w.Numbers, driver.Number{
+			Sequence: sequence, Key: fmt.Sprint(g.IntN(300)), Value: pick(g, 0, 0, 0, last+1, last),
+			At: past.Add(time.Duration(last+g.Int64N(5)) * time.Second),
+		})
 	}
 	if g.chance(8) {
 		w = together(w, wake(pick(g, g.runs...)))

@@ -39,55 +39,6 @@ var queryChecks = []check{
 		require.Len(t, unknown, 1)
 		require.Equal(t, "a", unknown[0].Key)
 	}},
-	{"pruning waits for a run's keeper to finish", func(t *tester) {
-		done := driver.Status{State: driver.Completed, Changed: past}
-		parent, child := t.start("parent"), t.newRun("child")
-		create := child.createAs(done)
-		create.Run.Create.Keeper = parent.id
-		t.apply(create)
-		t.rest("later", driver.Status{State: driver.Completed, Changed: past.Add(time.Second)})
-		require.Equal(t, 1, t.prune(future, 1), "it does not hold up others")
-		require.Zero(t, t.prune(future, 9))
-		require.NotEmpty(t, t.journal(child, 0))
-		t.apply(parent.settle(done))
-		require.Equal(t, 2, t.prune(future, 9))
-	}},
-	{"pruning deletes only the journals of old finished runs", func(t *tester) {
-		cutoff := past.Add(time.Hour)
-		var old []*run
-		for _, state := range []driver.State{driver.Completed, driver.Rejected, driver.Cancelled} {
-			r := t.newRun(string(state))
-			t.apply(together(r.create("label"), take("s", r.ref.Key), put(r.ref.Key, "v", 0)),
-				r.settle(driver.Status{State: state, Changed: past, Summary: []byte("result")}))
-			old = append(old, r)
-		}
-		reopened := t.rest("reopened", driver.Status{State: driver.Completed, Changed: past, Due: past})
-		require.Len(t, t.claim(due(1)).Runs, 1)
-		kept := []*run{reopened, t.start("running"),
-			t.rest("recent", driver.Status{State: driver.Completed, Changed: cutoff}),
-			t.rest("parked", driver.Status{State: driver.Parked, Changed: past}),
-			t.rest("waiting", driver.Status{State: driver.Waiting, Changed: past})}
-		before := t.find(old[0])
-
-		require.Equal(t, 2, t.prune(cutoff, 2))
-		require.Equal(t, 1, t.prune(cutoff, 2))
-		require.Zero(t, t.prune(cutoff, 2), "a run is counted once")
-		for _, r := range old {
-			require.Empty(t, t.journal(r, 0))
-			t.hasRecord(r.ref.Key, "v", 1)
-		}
-		for _, r := range kept {
-			require.Len(t, t.journal(r, 0), 1, r.ref.Key)
-		}
-		require.Equal(t, before, t.find(old[0]))
-		require.Len(t, t.list(driver.RunQuery{Label: "label", Limit: 9}), 3)
-		require.Equal(t, []int64{1}, t.apply(take("s", old[0].ref.Key)).Numbers)
-		t.refuse(t.newRun(old[0].ref.Key).create(), driver.ErrStale)
-
-		t.apply(old[0].add("afterwards"))
-		require.Equal(t, []string{"afterwards"}, t.journal(old[0], 2))
-		require.Equal(t, 1, t.prune(cutoff, 2))
-	}},
 }
 
 func listFilters(t *tester) {

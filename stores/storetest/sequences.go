@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -50,6 +51,47 @@ var sequenceChecks = []check{
 			got, last := t.numbers(query)
 			require.Equal(t, want, got, "%+v", query)
 			require.EqualValues(t, 11, last)
+		}
+	}},
+	{"a date is fixed with its number and never goes back", func(t *tester) {
+		early, late := past, past.Add(time.Microsecond)
+		require.Equal(t, []time.Time{{}}, t.apply(take("s", "undated")).Dates)
+		require.Equal(t, []time.Time{late}, t.apply(takeAt("s", "a", late.In(time.FixedZone("", -6*3600)))).Dates)
+		require.Equal(t, []time.Time{late}, t.apply(takeAt("s", "b", early)).Dates)
+		require.Equal(t, []time.Time{late}, t.apply(takeAt("s", "a", future)).Dates, "a key keeps its date")
+		t.refuse(together(takeAt("s", "c", future), put("absent", "x", 1)), driver.ErrContended)
+		t.apply(seed("s", 3, 10))
+		require.Equal(t, []time.Time{late}, t.apply(take("s", "c")).Dates, "after a repeat, a refusal and a seed")
+		require.Equal(t, []time.Time{early}, t.apply(takeAt("t", "a", early)).Dates, "each sequence has its own")
+		require.Equal(t, []time.Time{future, future}, t.apply(together(takeAt("s", "d", future), takeAt("s", "e", early))).Dates)
+
+		var dates []time.Time
+		all, _ := t.numbers(driver.NumberQuery{Sequence: "s", Limit: 9})
+		for _, number := range all {
+			dates = append(dates, number.At)
+		}
+		require.Equal(t, []time.Time{{}, late, late, late, future, future}, dates)
+		one, _ := t.numbers(driver.NumberQuery{Sequence: "s", Key: "b"})
+		require.Equal(t, all[2:3], one)
+	}},
+	{"the dates of concurrent takers rise with their numbers", func(t *tester) {
+		const takers, each = 6, 8
+		var told [takers * each]time.Time
+		t.race(takers, func(taker int) error {
+			for i := range each {
+				applied, err := t.try(takeAt("s", fmt.Sprint(taker, "-", i), past.Add(time.Duration(3*i-taker)*time.Second)))
+				if err != nil {
+					return err
+				}
+				told[applied.Numbers[0]-1] = applied.Dates[0].UTC()
+			}
+			return nil
+		})
+		numbers, _ := t.numbers(driver.NumberQuery{Sequence: "s", Limit: 1000})
+		require.Len(t, numbers, len(told))
+		for i, number := range numbers {
+			require.Equal(t, told[i], number.At)
+			require.False(t, number.At.Before(told[max(i-1, 0)]), "number %d", number.Value)
 		}
 	}},
 	{"concurrent takers of a new sequence leave no hole or repeat", func(t *tester) {

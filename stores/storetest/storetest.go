@@ -39,6 +39,7 @@ var groups = []struct {
 	{"sequences", sequenceChecks},
 	{"records", recordChecks},
 	{"queries", queryChecks},
+	{"pruning", pruneChecks},
 	{"bytes", byteChecks},
 	{"engine", engineChecks},
 }

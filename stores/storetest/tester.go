@@ -106,6 +106,10 @@ func take(sequence string, keys ...string) (w driver.Write) {
 	return w
 }
 
+func takeAt(sequence, key string, at time.Time) driver.Write {
+	return driver.Write{Numbers: []driver.Number{{Sequence: sequence, Key: key, At: at}}}
+}
+
 func seed(sequence string, from, to int64) driver.Write {
 	return driver.Write{Seeds: []driver.Seed{{Sequence: sequence, From: from, To: to}}}
 }
@@ -143,6 +147,11 @@ func (t *tester) commit(writes ...driver.Write) []driver.Applied {
 	applied, err := t.store.Commit(t.Context(), writes)
 	require.NoError(t, err)
 	require.Len(t, applied, len(writes))
+	for _, a := range applied {
+		for i := range a.Dates {
+			a.Dates[i] = a.Dates[i].UTC()
+		}
+	}
 	return applied
 }
 
@@ -218,7 +227,11 @@ func (t *tester) numbers(query driver.NumberQuery) (numbers []driver.Number, las
 	t.Helper()
 	numbers, last, err := t.store.Numbers(t.Context(), query)
 	require.NoError(t, err)
-	return append([]driver.Number(nil), numbers...), last
+	numbers = append([]driver.Number(nil), numbers...)
+	for i := range numbers {
+		numbers[i].At = numbers[i].At.UTC()
+	}
+	return numbers, last
 }
 
 func (t *tester) counter(sequence string) int64 {
@@ -244,19 +257,6 @@ func (t *tester) list(query driver.RunQuery) []driver.StoredRun {
 	runs, err := t.store.List(t.Context(), query)
 	require.NoError(t, err)
 	return runs
-}
-
-func (t *tester) prune(before time.Time, limit int) int {
-	t.Helper()
-	runs, err := t.store.Prunable(t.Context(), before, limit)
-	require.NoError(t, err)
-	var journals []driver.Pruned
-	for _, r := range runs {
-		journals = append(journals, driver.Pruned{ID: r.ID, Length: r.Length})
-	}
-	pruned, err := t.store.Prune(t.Context(), journals)
-	require.NoError(t, err)
-	return pruned
 }
 
 func (t *tester) now() time.Time {

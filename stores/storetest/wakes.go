@@ -40,6 +40,20 @@ var wakeChecks = []check{
 		r.epoch++
 		require.False(t, t.apply(r.add("x")).Woken)
 	}},
+	{"a marked run that would complete is claimed once more", func(t *tester) {
+		r, done := t.start("late cancel"), driver.Status{State: driver.Completed, Changed: past, Summary: []byte("result")}
+		t.apply(wake(r))
+		require.True(t, t.apply(r.settle(done)).Woken)
+		require.Equal(t, driver.Waiting, t.find(r).State)
+		require.Empty(t, t.prunable(future, 9))
+
+		claimed := t.claim(due(1)).Runs
+		require.Len(t, claimed, 1)
+		r.epoch = claimed[0].Epoch
+		require.False(t, t.apply(r.settle(done)).Woken)
+		require.Equal(t, done, t.find(r).Status)
+		require.Len(t, t.prunable(future, 9), 1)
+	}},
 	{"a marked run cannot go to sleep", func(t *tester) {
 		for _, state := range []driver.State{driver.Waiting, driver.Parked, driver.Completed} {
 			r := t.start(string(state))
