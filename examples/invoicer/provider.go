@@ -15,7 +15,10 @@ import (
 var providerNames = []string{"aster", "econnect"}
 
 // target is where the flags say that documents go.
-type target struct{ provider, url, tokenURL, party string }
+type target struct {
+	provider, url, tokenURL, party string
+	multipart                      bool
+}
 
 // provider is a steps.Provider, with what send knows of the files that it takes.
 type provider struct {
@@ -26,13 +29,14 @@ type provider struct {
 }
 
 // inFlagsTerms rewords the providers' errors, which name fields of their Config.
-var inFlagsTerms = strings.NewReplacer("BaseURL", "--url", "OAuth.TokenURL", "--token-url", "TokenURL", "--token-url", "a Party", "--party", ", or set AllowHTTP", "")
+var inFlagsTerms = strings.NewReplacer("BaseURL", "--url", "OAuth.TokenURL", "--token-url", "TokenURL", "--token-url", "a Party", "--party",
+	"a Username and a Password", "ECONNECT_USERNAME and ECONNECT_PASSWORD", ", or set AllowHTTP", "")
 
 func (t target) connect(f flags) (p provider, err error) {
 	switch strings.ToLower(t.provider) {
 	case "aster":
-		if t.tokenURL != "" || t.party != "" {
-			return p, f.misuse("--token-url and --party are for econnect")
+		if t.tokenURL != "" || t.party != "" || t.multipart {
+			return p, f.misuse("--token-url, --party and --multipart are for econnect")
 		}
 		if err := requireEnv("ASTER_API_KEY"); err != nil {
 			return p, err
@@ -47,6 +51,7 @@ func (t target) connect(f flags) (p provider, err error) {
 		p.Provider, err = econnect.New(econnect.Config{
 			BaseURL: t.url, TokenURL: t.tokenURL, Party: t.party,
 			ClientID: env("ECONNECT_CLIENT_ID"), ClientSecret: env("ECONNECT_CLIENT_SECRET"),
+			Username: env("ECONNECT_USERNAME"), Password: env("ECONNECT_PASSWORD"), Multipart: t.multipart,
 		})
 	default:
 		return p, f.misuse("--provider must be %s", strings.Join(providerNames, " or "))

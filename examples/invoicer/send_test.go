@@ -201,3 +201,15 @@ func TestMisuseIsNamedBeforeADatabaseIsMade(t *testing.T) {
 	assert.NoFileExists(t, w.db)
 	assert.Empty(t, w.Requests())
 }
+
+func TestAnEConnectUserWhoseAccountTakesOnlyFormsCanSend(t *testing.T) {
+	t.Parallel()
+	sim, err := providertest.NewEConnect(providertest.EConnectConfig{Form: "multipart/form-data"})
+	require.NoError(t, err)
+	w := newWorld(t, sim.Server, "--provider", "econnect", "--url", sim.URL, "--token-url", sim.TokenURL, "--party", "0106:12345678")
+	w.env = append(w.env, "ECONNECT_USERNAME=customer", "ECONNECT_PASSWORD=user-secret")
+	path := w.write("pedido-1.xml", "<Invoice><ID>{{number}}</ID></Invoice>")
+	w.send(path).exits(1).prints(line{"pedido-1", "parked", 1, false, "form_refused"})
+	w.send(path, "--multipart").exits(0).prints(line{"pedido-1", "sent", 1, false, ""})
+	assert.Contains(t, string(w.Reads()[0].Body), "grant_type=password")
+}

@@ -12,6 +12,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
+	"time"
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
@@ -30,12 +32,20 @@ type Config struct {
 	// is derived from it, so never change its spelling.
 	Party string
 
+	// Username and Password are for an account that signs in as a user, through
+	// a partner's ClientID. Without them the client signs in as itself.
+	Username, Password string
+
 	// Multipart sends XML as a form part named file, as eConnect's SDK does.
 	// The default is a plain XML body, as its page on idempotency shows.
 	Multipart bool
 	// Webhook declares that a [Webhook] is mounted and registered with eConnect,
-	// so that a verdict is expected for each invoice and credit note.
+	// so that a verdict is expected for each invoice, credit note and order.
+	// One that has not come in 15 minutes is polled for.
 	Webhook bool
+	// Poll expects those verdicts from the status route, with or without a
+	// webhook, and asks from the first seconds.
+	Poll bool
 
 	// SubscriptionKey is for accounts that still have one.
 	SubscriptionKey string
@@ -50,33 +60,55 @@ type provider struct {
 	client    *httpapi.Client
 	party     string
 	multipart bool
+	mustPoll  bool
+	// ownIDs is set once an upload has been given an id other than its documentId.
+	ownIDs atomic.Bool
 }
 
 // New returns the provider, whose name is "econnect". It makes no request.
 // eConnect cannot annul, so an annulment is a credit note.
 func New(config Config) (steps.Provider, error) {
+	p, err := newProvider(config)
+	if err != nil {
+		return steps.Provider{}, err
+	}
+	// The zero Retry is eConnect's advice: from 1 second, doubling to 60.
+	out := steps.Provider{
+		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: p.client.Limit(),
+		Webhook: config.Webhook, VerdictKinds: slices.Sorted(maps.Keys(statusRoutes)),
+		Check: p.check, Destination: p.destination, Send: p.send, Find: p.find,
+	}
+	if config.Poll || config.Webhook {
+		out.Poll, out.PollLimit = p.poll, p.client.Limit()
+		out.PollLimit.Name += " polls"
+	}
+	if !config.Poll {
+		out.PollAfter = 15 * time.Minute // eConnect prefers its webhooks
+	}
+	return out, nil
+}
+
+func newProvider(config Config) (*provider, error) {
 	secret := http.Header{}
 	if config.SubscriptionKey != "" {
 		secret.Set("Subscription-Key", config.SubscriptionKey)
 	}
 	client, err := httpapi.New(httpapi.Config{
 		BaseURL: config.BaseURL, Account: config.Account, AllowHTTP: config.AllowHTTP, Transport: config.Transport,
-		OAuth:  &httpapi.OAuth{TokenURL: config.TokenURL, ClientID: config.ClientID, ClientSecret: config.ClientSecret, Scopes: []string{"ap"}},
+		OAuth: &httpapi.OAuth{
+			TokenURL: config.TokenURL, ClientID: config.ClientID, ClientSecret: config.ClientSecret,
+			Username: config.Username, Password: config.Password, Scopes: []string{"ap"},
+		},
 		Header: http.Header{"Accept": {"application/json"}}, SecretHeader: secret,
 	})
-	p := &provider{client: client, party: strings.TrimSpace(config.Party), multipart: config.Multipart}
+	p := &provider{client: client, party: strings.TrimSpace(config.Party), multipart: config.Multipart, mustPoll: config.Poll}
 	if err == nil && p.party == "" {
 		err = errors.New("a Party is required")
 	}
 	if err != nil {
-		return steps.Provider{}, fmt.Errorf("econnect: %w", err)
+		return nil, fmt.Errorf("econnect: %w", err)
 	}
-	// The zero Retry is eConnect's advice: from 1 second, doubling to 60.
-	return steps.Provider{
-		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: client.Limit(),
-		Webhook: config.Webhook, VerdictKinds: []steps.Kind{steps.KindInvoice, steps.KindCreditNote},
-		Check: p.check, Destination: p.destination, Send: p.send,
-	}, nil
+	return p, nil
 }
 
 func (p *provider) documentID(r steps.Request) string {
@@ -104,10 +136,16 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 	}
 	switch body := reply.Object(); {
 	case reply.Status/100 == 2 && body.Text("id") != "" && !reply.Failed():
+		if !strings.EqualFold(body.Text("id"), request.Key) {
+			p.ownIDs.Store(true)
+		}
 		return steps.Receipt{ID: body.Text("id"), Reply: reply.Text()}, nil
 	case reply.Status == http.StatusConflict && (reply.Empty() || body != nil):
 		// The body of a 409 is not documented, and eConnect's page shows none.
 		return steps.Receipt{ID: request.Key, Reply: reply.Text(), Replayed: true, AlreadyHeld: !r.Unknown}, nil
+	case uploads[r.Kind].format == xmlFile && refusesForm(reply):
+		return steps.Receipt{}, reply.Err(saga.KindParked, "form_refused",
+			fmt.Sprintf("eConnect refused the form of the upload, and not the document: set Multipart to %t and retry", !p.multipart))
 	case reply.Refuses() && (body.Text("code") != "" || body.HasError()):
 		return steps.Receipt{}, reply.Rejection()
 	}

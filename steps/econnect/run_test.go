@@ -2,6 +2,7 @@ package econnect_test
 
 import (
 	"errors"
+	"fmt"
 	"testing"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/folio/folio/steps/econnect"
 	rig "github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/memory"
 )
 
 func TestAConflictAfterALostReplyIsDone(t *testing.T) {
@@ -33,8 +35,9 @@ func TestARefusalDoesNotClearAnUnknownAttempt(t *testing.T) {
 	assert.Equal(t, "rejected API400", rig.Outcome(err))
 
 	sim.Inject(providertest.Fault{LoseRequest: true})
+	answerLookUps(sim, rig.Page(404))
 	_, err = issuer.Issue(t, "2")
-	assert.Equal(t, "parked outcome_unknown unknown", rig.Outcome(err))
+	assert.Equal(t, "parked route_refused unknown", rig.Outcome(err))
 	assert.Len(t, sim.Requests(), 3)
 }
 
@@ -58,5 +61,28 @@ func TestAnExpiredTokenIsRenewedAndRevokedCredentialsPark(t *testing.T) {
 		sim.Restore("shop")
 		require.NoError(t, issuer.Engine.Retry(t.Context(), "issue", keys.Order("3"), rig.Operator))
 		assert.Equal(t, "3", rig.Must(issuer.Issue(t, "3")).Number)
+	}
+}
+
+func TestARefusalOfTheFormParksAGoodInvoiceUntilTheOtherIsSet(t *testing.T) {
+	for form, multipart := range map[string]bool{"multipart/form-data": true, "application/xml": false} {
+		sim, config := simulate(t, providertest.EConnectConfig{Form: form}), saga.Config{Store: memory.New()}
+		before := rig.NewIssuer(t, config, connect(sim, econnect.Config{Multipart: !multipart}), ubl)
+		_, err := before.Issue(t, "1")
+		assert.Equal(t, "parked form_refused", rig.Outcome(err))
+		assert.ErrorContains(t, err, fmt.Sprint("set Multipart to ", multipart))
+		require.NoError(t, before.Engine.Stop(t.Context()))
+
+		after := rig.NewIssuer(t, config, connect(sim, econnect.Config{Multipart: multipart}), ubl)
+		require.NoError(t, after.Engine.Retry(t.Context(), "issue", keys.Order("1"), rig.Operator))
+		assert.Equal(t, "1", rig.Must(after.Issue(t, "1")).Number)
+	}
+}
+
+func TestAPartnersCustomerSignsInWithAPassword(t *testing.T) {
+	sim := simulate(t, providertest.EConnectConfig{Users: map[string]string{"customer": "user-s3cret"}})
+	for password, want := range map[string]string{"user-s3cret": "ok", "wrong-s3cret": "parked credentials_refused"} {
+		_, err := connect(sim, econnect.Config{Username: "customer", Password: password}).Send(t.Context(), invoice())
+		assert.Equal(t, want, rig.Outcome(err))
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/textproto"
 	"net/url"
+	"regexp"
 	"slices"
 
 	"github.com/folio/folio/steps"
@@ -109,6 +110,18 @@ func (p *provider) request(r steps.Request) (out httpapi.Request, err error) {
 		Header: http.Header{"X-EConnect-DocumentId": {id}, "Content-Type": {contentType}},
 		Body:   body, Key: id, Attempt: r.Attempt,
 	}, nil
+}
+
+// How eConnect words a refusal of the form is not published. These are the
+// words that one would need, in a message or as the name of a missing field.
+var formWords = regexp.MustCompile(`(?i)multi-?part|form.?(data|file)|content.?type|media.?type|boundary|"file"\s*:|` +
+	`\b(no|missing|empty) (file|body|content)|\b(file|body)\W{1,3}(field |part |parameter )?(is |was )?(required|missing|empty|not (found|provided))`)
+
+// refusesForm reports whether a reply is about raw XML against multipart, on
+// which eConnect's own pages disagree.
+func refusesForm(reply *httpapi.Reply) bool {
+	refused := reply.Status == http.StatusBadRequest || reply.Status == http.StatusUnprocessableEntity
+	return reply.Status == http.StatusUnsupportedMediaType || refused && reply.Object() != nil && formWords.Match(reply.Body)
 }
 
 func form(file []byte, meta string) (body []byte, contentType string, err error) {

@@ -28,9 +28,13 @@ func simulate(t *testing.T, config providertest.EConnectConfig) *providertest.EC
 	return sim
 }
 
-func connect(sim *providertest.EConnect, config econnect.Config) steps.Provider {
+func configure(sim *providertest.EConnect, config econnect.Config) econnect.Config {
 	config.BaseURL, config.TokenURL, config.ClientID, config.ClientSecret, config.Party = sim.URL, sim.TokenURL, "shop", "client-s3cret", party
-	provider := rig.Must(econnect.New(config))
+	return config
+}
+
+func connect(sim *providertest.EConnect, config econnect.Config) steps.Provider {
+	provider := rig.Must(econnect.New(configure(sim, config)))
 	provider.Retry = rig.Quick
 	return provider
 }
@@ -126,6 +130,9 @@ func TestOnlyEConnectsOwnRepliesDecide(t *testing.T) {
 		{rig.Reply(400, `{"code":"API400.USRMS1","message":"parties differ"}`), "rejected API400.USRMS1"},
 		{rig.Reply(200, `{"id":"1","success":false}`), "unknown unrecognised_reply"},
 		{rig.Reply(400, `{"code":"API400","message":"The documentId already exists"}`), "duplicate idempotency_key_reused"},
+		{rig.Reply(400, `{"errors":{"file":["A value is required."]}}`), "parked form_refused"},
+		{rig.Reply(400, `{"code":"API400","message":"No file was uploaded"}`), "parked form_refused"},
+		{rig.Page(415), "parked form_refused"},
 		{rig.Page(400), "parked unrecognised_reply unknown"},
 		{rig.Reply(404, `{"code":"API404"}`), "parked route_refused"},
 		{rig.Page(404), "parked route_refused"},

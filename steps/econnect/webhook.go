@@ -14,6 +14,7 @@ import (
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/httpapi"
 	"github.com/folio/folio/steps/internal/hook"
 )
 
@@ -24,14 +25,38 @@ const (
 
 // Event is the body of a webhook.
 type Event struct {
-	Topic      string            `json:"topic"`
-	PartyID    string            `json:"partyId"`
-	HookID     string            `json:"hookId"`
-	DocumentID string            `json:"documentId"`
-	Message    string            `json:"message"`
-	Details    map[string]string `json:"details"`
-	CreatedOn  time.Time         `json:"createdOn"`
-	SentOn     time.Time         `json:"sentOn"`
+	Topic      string `json:"topic"`
+	PartyID    string `json:"partyId"`
+	HookID     string `json:"hookId"`
+	DocumentID string `json:"documentId"`
+	// RefToDocumentID is the document that a status message is about.
+	RefToDocumentID string            `json:"refToDocumentId"`
+	Message         string            `json:"message"`
+	Details         map[string]string `json:"details"`
+	CreatedOn       time.Time         `json:"createdOn"`
+	SentOn          time.Time         `json:"sentOn"`
+	// Raw is the body as it was signed, with whatever has no field here.
+	Raw []byte `json:"-"`
+}
+
+// readEvent keeps a detail that is not text as its JSON: an event that is
+// refused is never recorded.
+func readEvent(body []byte) (Event, error) {
+	var wire struct {
+		Event
+		Details httpapi.Object `json:"details"`
+	}
+	err := json.Unmarshal(body, &wire)
+	event := wire.Event
+	event.Raw, event.Details = body, map[string]string{}
+	for name, raw := range wire.Details {
+		var text string
+		if json.Unmarshal(raw, &text) != nil {
+			text = string(raw)
+		}
+		event.Details[name] = text
+	}
+	return event, err
 }
 
 // WebhookConfig configures a webhook handler. Only Secret is required.
@@ -47,8 +72,9 @@ type WebhookConfig struct {
 	Logger *slog.Logger
 }
 
-// Webhook returns a handler that records InvoiceSent and InvoiceSentError as
-// verdicts, for every party and tenant. It refuses an event with a bad
+// Webhook returns a handler that records InvoiceSent, InvoiceSentError,
+// OrderSent, OrderSentError and MessageLevelStatusReceived as verdicts, for
+// every party and tenant. It refuses an event with a bad
 // signature, one sent over five minutes from now, and a body over 256 KiB.
 // Events may come twice, out of order, or before the reply to their upload.
 func Webhook(engine *saga.Engine, config WebhookConfig) (http.Handler, error) {
@@ -64,30 +90,45 @@ func Webhook(engine *saga.Engine, config WebhookConfig) (http.Handler, error) {
 		if !hmac.Equal([]byte(strings.ToLower(r.Header.Get("X-EConnect-Signature"))), fmt.Appendf(nil, "sha256=%x", mac.Sum(nil))) {
 			return hook.Refuse(http.StatusUnauthorized, "the signature is wrong")
 		}
-		var event Event
-		if json.Unmarshal(body, &event) != nil || event.Topic == "" {
+		event, err := readEvent(body)
+		if err != nil || event.Topic == "" {
 			return hook.Refuse(http.StatusBadRequest, "the body is not an event")
 		}
 		if config.Now().Sub(event.SentOn).Abs() > maxAge {
 			return hook.Refuse(http.StatusUnauthorized, "sentOn is over five minutes from now")
 		}
-		if err := record(r.Context(), engine, event, body); err != nil || config.OnEvent == nil {
+		if err := record(r.Context(), engine, event); err != nil || config.OnEvent == nil {
 			return err
 		}
 		return config.OnEvent(r.Context(), event)
 	}), nil
 }
 
-func record(ctx context.Context, engine *saga.Engine, event Event, body []byte) error {
-	status, final := map[string]steps.Status{"InvoiceSent": steps.Accepted, "InvoiceSentError": steps.Rejected}[event.Topic]
-	if !final {
+const statusTopic = "MessageLevelStatusReceived"
+
+// verdicts is by topic and, for a status message, Peppol's code.
+var verdicts = map[string]steps.Status{
+	"InvoiceSent": steps.Accepted, "InvoiceSentError": steps.Rejected,
+	"OrderSent": steps.Accepted, "OrderSentError": steps.Rejected,
+	statusTopic + ".AP": steps.Accepted, statusTopic + ".AB": steps.Accepted, statusTopic + ".RE": steps.Rejected,
+}
+
+func record(ctx context.Context, engine *saga.Engine, event Event) error {
+	// Events are ordered by createdOn, since a redelivery has a new sentOn.
+	id, verdict := event.DocumentID, steps.Verdict{Code: event.Topic, Reason: event.Message, Answer: event.Raw, At: event.CreatedOn}
+	if event.Topic == statusTopic {
+		id, verdict.Code = event.RefToDocumentID, statusTopic+"."+strings.ToUpper(event.Details["statusCode"])
+	}
+	if verdict.Status = verdicts[verdict.Code]; verdict.Status == "" {
 		return nil
 	}
-	if event.DocumentID == "" || len(event.DocumentID) > 255 {
-		return hook.Refuse(http.StatusBadRequest, "the documentId is missing or too long")
+	if event.Topic == statusTopic && verdict.Status == steps.Rejected {
+		// It answers a delivery whose own event may be dated later. Without a
+		// time, the rejection stands in either order.
+		verdict.At = time.Time{}
 	}
-	// Events are ordered by createdOn, since a redelivery has a new sentOn.
-	return steps.Report(ctx, engine, name, event.DocumentID, steps.Verdict{
-		Status: status, Code: event.Topic, Reason: event.Message, Answer: body, At: event.CreatedOn,
-	})
+	if id == "" || len(id) > 255 {
+		return hook.Refuse(http.StatusBadRequest, "the document's id is missing or too long")
+	}
+	return steps.Report(ctx, engine, name, id, verdict)
 }

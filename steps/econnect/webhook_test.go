@@ -89,6 +89,65 @@ func TestEventsMayComeTwiceLateOrOutOfOrder(t *testing.T) {
 	}
 }
 
+func TestTheReceiversRejectionStandsWhicheverEventComesFirst(t *testing.T) {
+	delivered := providertest.Event{Topic: providertest.InvoiceSent}
+	status := func(code string) providertest.Event {
+		return providertest.Event{Topic: providertest.MessageLevelStatusReceived, StatusCode: code}
+	}
+	for _, c := range []struct {
+		events []providertest.Event
+		want   steps.Status
+	}{
+		{[]providertest.Event{delivered, status("RE")}, steps.Rejected},
+		{[]providertest.Event{status("RE"), delivered}, steps.Rejected},
+		{[]providertest.Event{status("AP")}, steps.Accepted},
+		{[]providertest.Event{status("AB")}, steps.Accepted},
+		{[]providertest.Event{status("XX")}, steps.Sent},
+	} {
+		sim, issuer, _ := hooked(t, providertest.EConnectConfig{HoldVerdicts: true})
+		rig.Must(issuer.Start(t.Context(), issuer.Engine, "1"))
+		issuer.Await(t, "1", steps.Sent)
+		for _, event := range c.events {
+			event.DocumentID = sim.Documents()[0].ID
+			assert.Equal(t, 200, rig.Must(sim.Notify(t.Context(), event)))
+		}
+		assert.Equal(t, c.want, issuer.Status(t, "1"), c.events)
+	}
+}
+
+func TestAnOrderGetsItsVerdict(t *testing.T) {
+	for want, verdict := range map[string]error{"ok": nil, "rejected verdict_rejected": errors.New("no such seller")} {
+		sim := simulate(t, providertest.EConnectConfig{Verdict: func(providertest.Document) error { return verdict }})
+		order := steps.Issue(keys.Order, steps.Template[string]{
+			Provider: connect(sim, econnect.Config{Webhook: true}),
+			Render: func(_ *saga.Run, _ string, doc *steps.Document) error {
+				doc.Kind, doc.Body = econnect.KindOrder, []byte("<Order/>")
+				return nil
+			},
+		}).Saga("order")
+		engine := rig.Engine(t, saga.Config{}, order)
+		server := httptest.NewServer(rig.Must(econnect.Webhook(engine, econnect.WebhookConfig{Secret: "secret"})))
+		t.Cleanup(server.Close)
+		sim.SetWebhook(server.URL, "secret")
+		receipt, err := order.Run(rig.Context(t), engine, "1")
+		assert.Equal(t, want, rig.Outcome(err))
+		assert.Equal(t, verdict == nil, receipt.Status == steps.Accepted)
+	}
+}
+
+func TestAnEventKeepsItsReferenceItsDetailsAndItsBody(t *testing.T) {
+	var got econnect.Event
+	handler := rig.Must(econnect.Webhook(rig.Engine(t, saga.Config{}), econnect.WebhookConfig{
+		Secret: "secret", Now: func() time.Time { return time.Time{} },
+		OnEvent: func(_ context.Context, e econnect.Event) error { got = e; return nil },
+	}))
+	body := `{"topic":"InvoiceResponseReceived","refToDocumentId":"abc123","details":{"status":"PD","lines":[1]},"more":true}`
+	assert.Equal(t, 200, rig.Post(handler, body, signatureHeader, sign("secret", body)))
+	assert.Equal(t, econnect.Event{
+		Topic: "InvoiceResponseReceived", RefToDocumentID: "abc123", Details: map[string]string{"status": "PD", "lines": "[1]"}, Raw: []byte(body),
+	}, got)
+}
+
 func TestOnlyAuthenticRecentEventsCount(t *testing.T) {
 	sim, issuer, handler := hooked(t, providertest.EConnectConfig{HoldVerdicts: true})
 	rig.Must(issuer.Start(t.Context(), issuer.Engine, "1"))

@@ -13,8 +13,8 @@ import (
 // AsterDocumentsRoute is the one route that Aster documents in public.
 const AsterDocumentsRoute = "/api/v1/electronic-documents"
 
-// These routes are the simulator's own inventions. Aster's are not public, and
-// will differ.
+// These routes are the simulator's own inventions. Aster's are in its API
+// contracts, and will differ.
 const (
 	AsterCreditNoteRoute      = "/simulator/credit-notes"
 	AsterReceiverMessageRoute = "/simulator/receiver-messages"
@@ -30,8 +30,8 @@ const (
 	asterKeyLifetime = 24 * time.Hour
 )
 
-// Envelope is a way to wrap an error code in JSON. Aster's own is not public, so
-// a client should pass with all of them.
+// Envelope is a way to wrap an error code in JSON. Aster's page on idempotency
+// shows none, so a client should pass with all of them.
 type Envelope int
 
 // The envelopes, shown with the code c and the message m.

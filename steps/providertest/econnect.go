@@ -2,6 +2,7 @@ package providertest
 
 import (
 	"cmp"
+	"encoding/json"
 	"maps"
 	"net/http"
 	"regexp"
@@ -30,6 +31,9 @@ type EConnectConfig struct {
 	// Clients maps each client id to its secret. By default any non-empty pair
 	// is valid. Every client may act for every party.
 	Clients map[string]string
+	// Users maps each user name to its password, for the password grant. By
+	// default any non-empty pair is valid.
+	Users map[string]string
 	// TokenLifetime defaults to one hour.
 	TokenLifetime time.Duration
 	// BadTokenStatus answers an expired or unknown token; eConnect uses both
@@ -38,11 +42,19 @@ type EConnectConfig struct {
 	// OwnIDs gives each document an id other than its X-EConnect-DocumentId.
 	// eConnect does not promise that the two are equal; by default they are.
 	OwnIDs bool
+	// Form is the one media type in which a file is taken, "application/xml" or
+	// "multipart/form-data". eConnect's pages differ; by default both are.
+	Form string
+	// CurrentStatus answers the status route with one object, as eConnect's
+	// newer page describes it. The default is the history, as its SDKs read it.
+	CurrentStatus bool
+	// Recipients are the party ids that queryRecipientParty finds. Default: all.
+	Recipients []string
 	// Validate refuses an upload with a 400 by returning an error, and its
 	// documentId stays free. Hooks run one at a time, and may read the records.
 	Validate func(Document) error
 	// Verdict fails the delivery of an uploaded document by returning an error:
-	// it becomes Rejected, and its webhook is InvoiceSentError.
+	// it becomes Rejected, and its webhook is InvoiceSentError or OrderSentError.
 	Verdict func(Document) error
 	// HoldVerdicts leaves uploads Received, and sends no webhook, until Notify.
 	HoldVerdicts bool
@@ -60,7 +72,7 @@ type EConnect struct {
 
 // NewEConnect starts an eConnect simulator. The caller must close it.
 func NewEConnect(config EConnectConfig) (*EConnect, error) {
-	config.Clients = maps.Clone(config.Clients)
+	config.Clients, config.Users, config.Recipients = maps.Clone(config.Clients), maps.Clone(config.Users), slices.Clone(config.Recipients)
 	e := &EConnect{config: config}
 	e.Server = newServer(config.Now, dialect{
 		key:      func(r *http.Request, _ []byte) string { return r.Header.Get("X-EConnect-DocumentId") },
@@ -77,6 +89,7 @@ func NewEConnect(config EConnectConfig) (*EConnect, error) {
 	for _, area := range []string{"salesInvoice", "purchaseInvoice", "purchaseOrder", "salesOrder"} {
 		api("GET /api/v1/{party}/"+area+"/{id}/status", e.status)
 	}
+	e.tokenRoute("/api/v1/{party}/salesInvoice/queryRecipientParty", e.withToken(cmp.Or(config.BadTokenStatus, http.StatusUnauthorized), e.recipient))
 	const tokenPath = "/connect/token"
 	e.tokenRoute(tokenPath, e.token)
 	if err := e.listen(config.Addr); err != nil {
@@ -98,21 +111,30 @@ func (e *EConnect) fail(status int, _, message string) Reply {
 
 func (e *EConnect) token(c *call) Reply {
 	form := c.form()
+	owner, asUser := form.Get("client_id"), form.Get("grant_type") == "password"
+	if asUser {
+		owner = form.Get("username")
+	}
 	switch {
 	case !e.logsIn(e.config.Clients, form.Get("client_id"), form.Get("client_secret")):
 		return oauthError(http.StatusBadRequest, "invalid_client")
-	case form.Get("grant_type") != "client_credentials":
+	case asUser && !e.logsIn(e.config.Users, owner, form.Get("password")):
+		return oauthError(http.StatusBadRequest, "invalid_grant")
+	case !asUser && form.Get("grant_type") != "client_credentials":
 		return oauthError(http.StatusBadRequest, "unsupported_grant_type")
 	case !slices.Contains(strings.Fields(form.Get("scope")), "ap"):
 		return oauthError(http.StatusBadRequest, "invalid_scope")
 	}
-	return e.tokenReply(form.Get("client_id"), cmp.Or(e.config.TokenLifetime, time.Hour), object{"token_type": "Bearer"})
+	return e.tokenReply(owner, cmp.Or(e.config.TokenLifetime, time.Hour), object{"token_type": "Bearer"})
 }
 
 func (e *EConnect) upload(read uploadReader) handler {
 	return func(c *call) Reply {
 		if c.Key != "" && !eConnectDocumentID.MatchString(c.Key) {
 			return e.fail(http.StatusBadRequest, "", "a documentId has at least 6 characters: letters, digits and hyphens")
+		}
+		if media := c.Header.Get("Content-Type"); media != "application/json" && !strings.HasPrefix(media, e.config.Form) {
+			return e.fail(http.StatusBadRequest, "", "the content type must be "+e.config.Form)
 		}
 		e.hold(c)
 		party := c.raw.PathValue("party")
@@ -138,17 +160,31 @@ func (e *EConnect) upload(read uploadReader) handler {
 	}
 }
 
-// status lists a document's history. eConnect's names for it are not public;
-// these are the Status constants.
 func (e *EConnect) status(c *call) Reply {
 	d, entry := e.issued.first(byID, c.raw.PathValue("id"), of(c.raw.PathValue("party")))
 	if entry < 0 {
 		return e.fail(http.StatusNotFound, "", "there is no such document")
 	}
-	at := d.At.Format(eConnectTime)
-	history := []object{{"id": "1", "name": Received, "description": "", "createdOn": at}}
-	if d.Status != Received {
-		history = append(history, object{"id": "2", "name": d.Status, "description": d.Reason, "createdOn": at})
+	at, name := d.At.Format(eConnectTime), map[Status]string{Accepted: "Delivered", Rejected: "Failed"}[d.Status]
+	if e.config.CurrentStatus {
+		return jsonReply(http.StatusOK, object{"status": cmp.Or(name, "Pending"), "description": d.Reason})
+	}
+	history := []object{{"id": "1", "name": "Pending", "description": "", "createdOn": at}}
+	if name != "" {
+		history = append(history, object{"id": "2", "name": name, "description": d.Reason, "createdOn": at})
 	}
 	return jsonReply(http.StatusOK, history)
+}
+
+func (e *EConnect) recipient(c *call) Reply {
+	var ids []string
+	if json.Unmarshal(c.Body, &ids) != nil {
+		return e.fail(http.StatusBadRequest, "", "the body is not a list of party ids")
+	}
+	for _, id := range ids {
+		if e.config.Recipients == nil || slices.Contains(e.config.Recipients, id) {
+			return jsonReply(http.StatusOK, object{"id": id, "channel": "peppol", "description": "delivery by Peppol"})
+		}
+	}
+	return e.fail(http.StatusNotFound, "", "none of the party ids is in Peppol")
 }

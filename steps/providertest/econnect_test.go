@@ -134,7 +134,7 @@ func TestEConnectSignsAndRetriesAWebhookForEachVerdict(t *testing.T) {
 	e := start(t, pt.NewEConnect, pt.EConnectConfig{Verdict: refuse("bad"), OwnIDs: true})
 	e.SetWebhook(url, "secret")
 	for key, tc := range map[string]struct{ body, topic, status string }{
-		"DOC001": {ubl, pt.InvoiceSent, "accepted"}, "DOC002": {"<bad/>", pt.InvoiceSentError, "rejected"},
+		"DOC001": {ubl, pt.InvoiceSent, "Delivered"}, "DOC002": {"<bad/>", pt.InvoiceSentError, "Failed"},
 	} {
 		id := upload(e, key, tc.body).text("id")
 		assert.NotEqual(t, key, id)
@@ -146,7 +146,7 @@ func TestEConnectSignsAndRetriesAWebhookForEachVerdict(t *testing.T) {
 
 		var history []struct{ Name string }
 		require.NoError(t, json.Unmarshal([]byte(get(e.URL+party+"/salesInvoice/"+id+"/status", eConnectToken(e)).body), &history))
-		assert.Equal(t, []struct{ Name string }{{"received"}, {tc.status}}, history)
+		assert.Equal(t, []struct{ Name string }{{"Pending"}, {tc.status}}, history)
 	}
 	assertError(t, get(e.URL+party+"/salesInvoice/nothing/status", eConnectToken(e)), 404, "API404")
 }

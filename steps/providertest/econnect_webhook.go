@@ -8,16 +8,21 @@ import (
 	"encoding/hex"
 	"errors"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/google/uuid"
 )
 
-// The topics of eConnect's webhooks about a sales invoice.
+// The topics of eConnect's webhooks about a sales invoice or a purchase order.
 const (
 	InvoiceSent      = "InvoiceSent"      // delivered
 	InvoiceSentRetry = "InvoiceSentRetry" // a temporary failure
 	InvoiceSentError = "InvoiceSentError" // a permanent failure
+	OrderSent        = "OrderSent"
+	OrderSentError   = "OrderSentError"
+	// MessageLevelStatusReceived is the receiving side's word after delivery.
+	MessageLevelStatusReceived = "MessageLevelStatusReceived"
 )
 
 // Event is one eConnect webhook.
@@ -28,13 +33,16 @@ type Event struct {
 	// Party defaults to the document's.
 	Party   string
 	Message string
+	// StatusCode is AP, AB or RE, for MessageLevelStatusReceived. That event
+	// has an id of its own, and DocumentID goes as its refToDocumentId.
+	StatusCode string
 	// SentOn defaults to the simulator's clock.
 	SentOn time.Time
 }
 
 // SetWebhook sends webhooks to a loopback URL from now on, signed with secret.
-// Unless verdicts are held, each sales invoice or credit note causes one, which
-// races with the upload's own reply and is retried three times.
+// Unless verdicts are held, each sales invoice, credit note or purchase order
+// causes one, which races with the upload's own reply and is retried three times.
 func (e *EConnect) SetWebhook(url, secret string) {
 	e.work.Lock()
 	defer e.work.Unlock()
@@ -42,16 +50,17 @@ func (e *EConnect) SetWebhook(url, secret string) {
 }
 
 // Notify sends one webhook, once, and returns the status of the answer. The
-// first InvoiceSent or InvoiceSentError about a Received document also settles
-// it in the records, whether or not the webhook arrives.
+// first delivery or permanent failure of a Received document also settles it in
+// the records, whether or not the webhook arrives. So does any status RE.
 func (e *EConnect) Notify(ctx context.Context, event Event) (status int, err error) {
 	e.work.Lock()
 	d, entry := e.issued.first(byID, event.DocumentID, func(d Document) bool { return event.Party == "" || d.heldBy(event.Party) })
 	event.Party = cmp.Or(event.Party, d.Account)
 	switch {
-	case d.Status == Received && event.Topic == InvoiceSent:
+	case d.Status == Received && (event.Topic == InvoiceSent || event.Topic == OrderSent):
 		e.issued.setStatus(entry, Accepted, "")
-	case d.Status == Received && event.Topic == InvoiceSentError:
+	case d.Status == Received && (event.Topic == InvoiceSentError || event.Topic == OrderSentError),
+		entry >= 0 && event.Topic == MessageLevelStatusReceived && event.StatusCode == "RE":
 		e.issued.setStatus(entry, Rejected, event.Message)
 	}
 	n := e.notice(event)
@@ -67,12 +76,16 @@ func (e *EConnect) Notify(ctx context.Context, event Event) (status int, err err
 func (e *EConnect) deliver(d Document, entry int) {
 	status, reason := verdict(judge(e.config.Verdict, d))
 	e.issued.setStatus(entry, status, reason)
-	if e.webhook.url == "" || d.Kind != Invoice && d.Kind != CreditNote {
+	order := strings.HasSuffix(d.Route, "/purchaseOrder/send")
+	if e.webhook.url == "" || d.Kind != Invoice && d.Kind != CreditNote && !order {
 		return
 	}
 	event := Event{Topic: InvoiceSent, DocumentID: d.ID, Party: d.Account, Message: reason}
+	if order {
+		event.Topic = OrderSent
+	}
 	if status == Rejected {
-		event.Topic = InvoiceSentError
+		event.Topic += "Error"
 	}
 	e.postInBackground(e.notice(event))
 }
@@ -82,10 +95,14 @@ func (e *EConnect) notice(event Event) notice {
 		event.SentOn = e.Now()
 	}
 	at := event.SentOn.Format(eConnectTime)
-	body := encode(object{
+	fields := object{
 		"topic": event.Topic, "partyId": event.Party, "hookId": "simulator", "documentId": event.DocumentID,
 		"message": event.Message, "details": object{}, "createdOn": at, "sentOn": at,
-	})
+	}
+	if event.Topic == MessageLevelStatusReceived {
+		fields["documentId"], fields["refToDocumentId"], fields["details"] = uuid.NewString(), event.DocumentID, object{"statusCode": event.StatusCode}
+	}
+	body := encode(fields)
 	mac := hmac.New(sha256.New, []byte(e.webhook.secret))
 	mac.Write(body)
 	header := http.Header{}
