@@ -1,9 +1,9 @@
 // Package aster delivers documents to Aster, AstraNexo's API for electronic
 // invoicing in Costa Rica.
 //
-// Aster publishes its rules of idempotency and one route. Its bodies, its error
-// envelope and its other routes are not public, so bodies are the caller's and
-// those routes are configuration. The package has run only against a simulator.
+// It is written from Aster's page on idempotency, which gives one route, and not
+// from its API contracts. So bodies are the caller's and the other routes are
+// configuration. The package has run only against a simulator.
 package aster
 
 import (
@@ -41,7 +41,7 @@ type Config struct {
 	// every attempt. The default is the request's Body, or else {}.
 	AnnulBody func(steps.Request) ([]byte, error)
 
-	// Find is the application's own look-up, as Aster's is not public: see
+	// Find is the application's own look-up, as this package has none: see
 	// steps.Provider. It must search by number too, and return steps.ErrForeign
 	// when another sale has it. Without it, an operator settles what cannot be resent.
 	Find func(context.Context, steps.Request) (steps.Receipt, error)

@@ -47,12 +47,20 @@ func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	return out, nil
 }
 
+// aboutCaller reports whether a refusal is of the credentials, the route or the
+// pace, and so says nothing against the document.
+func aboutCaller(reply *httpapi.Reply) bool {
+	e := reply.Undecided()
+	return !reply.Refuses() && e.Kind != saga.KindUnknown && !e.Unknown
+}
+
 // failure reads any other reply.
 func failure(r steps.Request, reply *httpapi.Reply) error {
-	if !reply.Refuses() && reply.Status != http.StatusConflict || !json.Valid(reply.Body) {
+	stored := replayed(reply) && reply.Status/100 == 4
+	if !stored && (!reply.Refuses() && reply.Status != http.StatusConflict || !json.Valid(reply.Body)) {
 		return reply.Undecided()
 	}
-	// The envelope is not public, so a code counts anywhere in it. One that is
+	// The envelope is not known, so a code counts anywhere in it. One that is
 	// only quoted from the document errs towards "may have issued".
 	text := bytes.ToLower(reply.Body)
 	for _, known := range []struct {
@@ -64,14 +72,21 @@ func failure(r steps.Request, reply *httpapi.Reply) error {
 		{saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed"},
 	} {
 		if bytes.Contains(text, []byte(known.code)) {
+			if stored {
+				known.kind = saga.KindDuplicate // it will never finish, so look it up
+			}
 			return reply.Err(known.kind, known.code, known.message)
 		}
+	}
+	if stored && aboutCaller(reply) {
+		return reply.Err(saga.KindParked, "refusal_stored", "Aster has stored this refusal under the key, and repeats it for 24 hours: "+
+			"mend its cause and retry after that")
 	}
 
 	// A gateway's JSON has a bare message, and says 400 or 413 rather than 422.
 	top := reply.Object()
-	own := replayed(reply) || top.HasError() || top.Text("code") != "" || top != nil && reply.Status == http.StatusUnprocessableEntity
-	if !own || reply.Status == http.StatusConflict {
+	own := top.HasError() || top.Text("code") != "" || top != nil && reply.Status == http.StatusUnprocessableEntity
+	if !stored && (!own || reply.Status == http.StatusConflict) {
 		return reply.Undecided()
 	}
 	if r.Unknown && reply.Status != http.StatusRequestEntityTooLarge && !replayed(reply) {

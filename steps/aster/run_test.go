@@ -151,3 +151,23 @@ func TestAnErrorIsNoSuccessForBeingReplayed(t *testing.T) {
 		assert.Equal(t, steps.Unknown, issuer.Status(t, "1"))
 	}
 }
+
+func TestAStoredRefusalIsNotAskedForAgain(t *testing.T) {
+	for _, c := range []struct {
+		status     int
+		body, want string
+	}{
+		{409, `{"code":"books_closed"}`, "rejected books_closed settles"},
+		{423, "Locked", "rejected refused settles"},
+		{409, `{"code":"conflict","message":"the invoice already exists"}`, "parked idempotency_key_reused unknown"},
+		{409, `{"code":"idempotency_in_progress"}`, "parked idempotency_in_progress unknown"},
+		{403, `{"code":"missing_scope"}`, "parked refusal_stored"},
+		{429, `{"code":"rate_limited"}`, "parked refusal_stored"},
+	} {
+		sim := simulate(t, providertest.AsterConfig{})
+		sim.Inject(providertest.Fault{Reply: rig.Reply(c.status, c.body, "Idempotent-Replayed", "true")})
+		_, err := rig.NewIssuer(t, saga.Config{}, connect(sim, aster.Config{}), numbered).Issue(t, "1")
+		assert.Equal(t, c.want, rig.Outcome(err))
+		assert.Len(t, sim.Requests(), 1)
+	}
+}
