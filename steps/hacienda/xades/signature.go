@@ -2,8 +2,6 @@ package xades
 
 import (
 	"crypto/sha256"
-	"crypto/x509/pkix"
-	"encoding/asn1"
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
@@ -81,9 +79,8 @@ func (s *Signer) signature(documentDigest []byte, at time.Time) (*etree.Element,
 
 // signedProperties binds the signature to a time, a certificate and the policy.
 func (s *Signer) signedProperties(id, documentID string, at time.Time) (*etree.Element, error) {
-	// cert.Issuer.String reorders the name, and verifiers compare it in order.
-	var issuer pkix.RDNSequence
-	if _, err := asn1.Unmarshal(s.cert.RawIssuer, &issuer); err != nil {
+	issuer, err := distinguishedName(s.cert.RawIssuer)
+	if err != nil {
 		return nil, fmt.Errorf("xades: reading the certificate's issuer: %w", err)
 	}
 	properties := element("xades:SignedProperties", "xmlns:xades", xadesNamespace, "xmlns:ds", dsig.Namespace, "Id", id)
@@ -94,7 +91,7 @@ func (s *Signer) signedProperties(id, documentID string, at time.Time) (*etree.E
 	certDigest := sha256.Sum256(s.cert.Raw)
 	addDigest(add(cert, "xades:CertDigest"), encode(certDigest[:]))
 	serial := add(cert, "xades:IssuerSerial")
-	add(serial, "ds:X509IssuerName").SetText(issuer.String())
+	add(serial, "ds:X509IssuerName").SetText(issuer)
 	add(serial, "ds:X509SerialNumber").SetText(s.cert.SerialNumber.String())
 
 	policy := add(add(signed, "xades:SignaturePolicyIdentifier"), "xades:SignaturePolicyId")

@@ -34,6 +34,8 @@ const minKeyBits = 2048
 // if its key is. Printing, logging or marshalling it never shows the key.
 type Signer struct {
 	cert *x509.Certificate
+	// others are the taxpayers whom it signs for, besides the certificate's.
+	others []string
 	// The key lives only in this closure, where reflection cannot follow, so even
 	// a printer that ignores a String method cannot reach it.
 	sign func(digest []byte) ([]byte, error)

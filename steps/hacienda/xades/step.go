@@ -14,10 +14,25 @@ import (
 
 // Signed returns the template with two more steps: [Signer.Ready] before a
 // number is taken, and [Signer.SignDocument] on what it renders.
+//
+// If the certificate names another taxpayer than a hacienda.Terminal's series
+// does, no number is taken: see [Signer.For]. With Series the run parks, and
+// with SeriesFor the value fails its check.
 func Signed[T any](s *Signer, template steps.Template[T]) steps.Template[T] {
 	prepare, render := template.Prepare, template.Render
+	if check, seriesFor := template.Check, template.SeriesFor; seriesFor != nil {
+		template.Series = steps.Series{} // it is not used
+		template.Check = func(in T) error {
+			if check != nil {
+				if err := check(in); err != nil {
+					return err
+				}
+			}
+			return s.signsFor(seriesFor(in))
+		}
+	}
 	template.Prepare = func(r *saga.Run, key keys.Key) error {
-		if err := s.Ready(r, key); err != nil || prepare == nil {
+		if err := s.ready(r, key, template.Series); err != nil || prepare == nil {
 			return err
 		}
 		return prepare(r, key)
@@ -36,10 +51,15 @@ func Signed[T any](s *Signer, template steps.Template[T]) steps.Template[T] {
 // Ready is the step "check-certificate", for the document with that key. It
 // parks the run while the certificate is not valid, so that a retry goes on
 // with a renewed one and nothing is undone.
-func (s *Signer) Ready(r *saga.Run, key keys.Key) error {
+func (s *Signer) Ready(r *saga.Run, key keys.Key) error { return s.ready(r, key, steps.Series{}) }
+
+func (s *Signer) ready(r *saga.Run, key keys.Key, series steps.Series) error {
 	_, err := saga.Step[keys.Key, struct{}]{
 		Name: "check-certificate", Key: func(key keys.Key) keys.Key { return key }, Private: true, Local: true,
 		Do: func(_ context.Context, call *saga.Call, _ keys.Key) (struct{}, error) {
+			if err := s.signsFor(series); err != nil {
+				return struct{}{}, saga.Park("certificate_invalid", err)
+			}
 			return struct{}{}, s.usable(call.Now)
 		},
 	}.Call(r, key)
