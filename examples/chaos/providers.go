@@ -36,7 +36,8 @@ func (to endpoints) provider(lane string) (p steps.Provider, err error) {
 		})
 	case direct:
 		p, err = hacienda.New(hacienda.Config{
-			BaseURL: to.Hacienda, TokenURL: to.HaciendaToken, ClientID: "api-stag", Username: "shop", Password: secret, PerMinute: 1e7,
+			BaseURL: to.Hacienda, TokenURL: to.HaciendaToken, ClientID: "api-stag", Username: "shop", Password: secret,
+			PerMinute: 1e7, RefusedPerMinute: 1e6,
 		})
 	default:
 		p, err = aster.New(aster.Config{

@@ -42,12 +42,20 @@ func asUTF8(text []byte) []byte {
 	return text
 }
 
-// A rejection's detail lists its faults as lines that begin with a code, as "-99,".
-var faultCode = regexp.MustCompile(`(?m)^[\s\[]*(-[0-9]{1,4})\s*,`)
+// A rejection's detail is usually a table, whose rows are like `-99, "text", 0, 0`.
+// Failing that, its code is the first negative number that stands alone.
+var faultCodes = []*regexp.Regexp{
+	regexp.MustCompile(`(?m)^[\s\[]*(-[0-9]{1,4})\s*,`),
+	regexp.MustCompile(`(?:^|[\s\[\]]|columna)(-[1-9][0-9]{0,3})\s*,\s*"`),
+	regexp.MustCompile(`(?:^|\W)(-[1-9][0-9]{0,3})(?:$|[^\w.,-]|[.,](?:\D|$))`),
+}
 
 func (a answer) explain(status steps.Status) (code, reason string) {
-	if match := faultCode.FindStringSubmatch(a.DetalleMensaje); match != nil && status == steps.Rejected {
-		code = match[1]
+	for _, layout := range faultCodes {
+		if match := layout.FindStringSubmatch(a.DetalleMensaje); match != nil && status == steps.Rejected {
+			code = match[1]
+			break
+		}
 	}
 	return code, cmp.Or(strings.TrimSpace(a.DetalleMensaje), strings.TrimSpace(a.EstadoMensaje))
 }

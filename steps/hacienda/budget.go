@@ -2,6 +2,8 @@ package hacienda
 
 import (
 	"context"
+	"errors"
+	"math"
 	"net/http"
 	"time"
 
@@ -12,24 +14,32 @@ import (
 )
 
 // budget paces the requests that Hacienda refuses. It allows far fewer of those
-// than of others, and a duplicate or a "not received" is one.
-type budget struct{ refusals *rate.Limiter }
+// than of others, and a duplicate or a "not received" is one. Fewer still may be
+// denied, with a 401 or a 403, each of which also costs a new token.
+type budget struct{ refusals, denials *rate.Limiter }
 
-// newBudget lets half of a minute's refusals come at once, and spreads the rest.
-func newBudget(perMinute float64) budget {
-	return budget{rate.NewLimiter(rate.Limit(perMinute/2/60), max(1, int(perMinute/2)))}
+// allowance lets half of a minute's requests come at once, and spreads the rest.
+func allowance(perMinute float64) *rate.Limiter {
+	atOnce := math.Ceil(perMinute / 2)
+	return rate.NewLimiter(rate.Limit(max(perMinute-atOnce, perMinute/4)/60), int(atOnce))
+}
+
+func untilAllowed(l *rate.Limiter) time.Duration {
+	return time.Duration((1 - l.Tokens()) / float64(l.Limit()) * float64(time.Second))
 }
 
 func (b budget) do(ctx context.Context, client *httpapi.Client, r httpapi.Request) (*httpapi.Reply, error) {
-	if lacking := 1 - b.refusals.Tokens(); lacking > 0 {
-		return nil, &saga.Error{
-			Kind: saga.KindLater, Code: "paced", Message: "not sent, to stay under Hacienda's limit on refused requests",
-			After: time.Duration(lacking / float64(b.refusals.Limit()) * float64(time.Second)),
-		}
+	if wait := max(untilAllowed(b.refusals), untilAllowed(b.denials)); wait > 0 {
+		return nil, &saga.Error{Kind: saga.KindLater, Code: "paced", Message: "not sent, to stay under Hacienda's limit on refused requests", After: wait}
 	}
 	reply, err := client.Do(ctx, r)
-	if err == nil && (reply.Status == http.StatusBadRequest || reply.Status == http.StatusNotFound) {
+	switch {
+	case errors.Is(err, errTokenRefused), err == nil && (reply.Status == http.StatusUnauthorized || reply.Status == http.StatusForbidden):
+		b.denials.Allow() // no debt, as one expired token fails every request under way
+	case err == nil && (reply.Status == http.StatusBadRequest || reply.Status == http.StatusNotFound || reply.Status == http.StatusTooManyRequests):
 		b.refusals.Reserve()
 	}
 	return reply, err
 }
+
+var errTokenRefused error = &saga.Error{Kind: saga.KindLater, Code: "token_refused"}

@@ -174,6 +174,9 @@ func (d document) envelope(signed []byte, callbackURL string) []byte {
 		Consecutivo costarica.Consecutivo `json:"consecutivoReceptor,omitzero"`
 		XML         []byte                `json:"comprobanteXml"`
 	}{d.clave, d.issued.Format(time.RFC3339), d.emisor, d.receptor, callbackURL, d.answer, signed}
+	if len(d.emisor.Number) > 12 {
+		body.Emisor = d.receptor // a foreign supplier's id does not fit, and the buyer issues a purchase invoice
+	}
 	if len(d.receptor.Number) > 12 {
 		body.Receptor = taxpayer{} // a foreigner's id does not fit, and the field is optional
 	}

@@ -36,9 +36,13 @@ type Config struct {
 	CallbackURL string
 
 	// PerMinute is this process's share of Hacienda's limit on sends, and of
-	// its limit on look-ups. The default is 100, the whole of what the sandbox
-	// is reported to allow, so divide it among processes.
+	// its limit on look-ups. In the sandbox the default is 100, the whole of what
+	// it is reported to allow. In production there is no limit by default.
 	PerMinute int
+	// RefusedPerMinute is this process's share of the limit on refused sends.
+	// Twice as many look-ups may fail, and half as many requests be denied. The
+	// default is 10, or a tenth of a PerMinute below 100.
+	RefusedPerMinute int
 
 	// AllowHTTP and Transport are as in httpapi.Config.
 	AllowHTTP bool
@@ -69,24 +73,39 @@ func New(config Config) (steps.Provider, error) {
 	if err = cmp.Or(err, config.check()); err != nil {
 		return steps.Provider{}, fmt.Errorf("hacienda: %w", err)
 	}
-	perMinute := float64(cmp.Or(config.PerMinute, 100))
-	p := &provider{client: client, callbackURL: config.CallbackURL, posts: newBudget(perMinute / 10), gets: newBudget(perMinute / 5)}
-
-	// Polls leave room for the look-ups that follow duplicates.
-	sends, polls := client.Limit(), client.Limit()
-	sends.Rate, polls.Rate, polls.Name = 0.9*perMinute/60, 0.8*perMinute/60, polls.Name+" polls"
+	refused := cmp.Or(float64(config.RefusedPerMinute), float64(min(cmp.Or(config.PerMinute, 100), 100))/10)
+	denials := allowance(refused / 2)
+	p := &provider{
+		client: client, callbackURL: config.CallbackURL,
+		posts: budget{allowance(refused), denials}, gets: budget{allowance(2 * refused), denials},
+	}
+	sends, polls := config.limits(client.Limit())
 	return steps.Provider{
 		Name: name, Limit: sends, PollLimit: polls, Webhook: config.CallbackURL != "",
 		Check: check, Destination: p.destination, Send: p.send, Find: p.find, Poll: p.poll,
 	}, nil
 }
 
+func (c Config) limits(account saga.Limit) (sends, polls saga.Limit) {
+	sends, polls = account, account
+	polls.Name += " polls"
+	if c.PerMinute == 0 && strings.TrimSpace(c.ClientID) == "api-prod" {
+		// A budget learns of a refusal only from its reply, so few may be under way.
+		sends.Concurrency, polls.Concurrency = 5, 5
+		return sends, polls
+	}
+	// Polls leave room for the look-ups that follow refusals.
+	perSecond := float64(cmp.Or(c.PerMinute, 100)) / 60
+	sends.Rate, polls.Rate = 0.9*perSecond, 0.8*perSecond
+	return sends, polls
+}
+
 func (c Config) check() error {
 	if u, err := url.Parse(c.CallbackURL); c.CallbackURL != "" && (err != nil || u.Host == "" || u.Scheme != "https" && u.Scheme != "http") {
 		return errors.New("CallbackURL is not an absolute http or https URL")
 	}
-	if c.PerMinute < 0 {
-		return errors.New("PerMinute is negative")
+	if c.PerMinute < 0 || c.RefusedPerMinute < 0 {
+		return errors.New("PerMinute or RefusedPerMinute is negative")
 	}
 	return nil
 }

@@ -50,7 +50,7 @@ func simulate(t *testing.T, config providertest.HaciendaConfig) *providertest.Ha
 func connect(sim *providertest.Hacienda, config hacienda.Config) steps.Provider {
 	config.BaseURL, config.TokenURL, config.ClientID, config.Username, config.Password = sim.URL, sim.TokenURL, "api-stag", "shop", password
 	if config.PerMinute == 0 {
-		config.PerMinute = 60_000
+		config.PerMinute, config.RefusedPerMinute = 60_000, 6000
 	}
 	provider := rig.Must(hacienda.New(config))
 	provider.Retry, provider.PollAfter = rig.Quick, time.Millisecond
@@ -249,6 +249,62 @@ func TestRefusedRequestsStayUnderTheirLimit(t *testing.T) {
 	}
 	assert.Less(t, len(sim.Requests()), 10)
 	assert.Less(t, len(sim.Reads()), 20)
+}
+
+func TestOnlyTheSandboxIsPacedByDefaultAndRefusalsAlways(t *testing.T) {
+	sim := simulate(t, providertest.HaciendaConfig{Validate: func(providertest.Document) error { return errors.New("no") }})
+	for _, c := range []struct {
+		client    string
+		perMinute int
+		paced     bool
+	}{{"api-stag", 0, true}, {"api-prod", 0, false}, {"api-prod", 6000, true}} {
+		provider := rig.Must(hacienda.New(hacienda.Config{
+			BaseURL: sim.URL, TokenURL: sim.TokenURL, ClientID: c.client, Username: "shop", Password: password, PerMinute: c.perMinute,
+		}))
+		assert.Equal(t, c.paced, provider.Limit.Rate > 0)
+		assert.Equal(t, c.paced, provider.PollLimit.Rate > 0)
+		before := len(sim.Requests())
+		for range 30 {
+			_, _ = provider.Send(t.Context(), request(factura))
+		}
+		assert.LessOrEqual(t, len(sim.Requests())-before, 10)
+	}
+}
+
+func TestALastingDenialDoesNotFetchATokenForEveryInvoice(t *testing.T) {
+	sim := simulate(t, providertest.HaciendaConfig{})
+	sim.SetFaults(func(providertest.Request) providertest.Fault { return providertest.Fault{Reply: rig.Reply(403, "")} })
+	provider := connect(sim, hacienda.Config{PerMinute: 100})
+	for i := range 50 {
+		_, err := provider.Send(t.Context(), request(strings.Replace(factura, clave, fmt.Sprintf("%s%08d", clave[:42], i), 1)))
+		assert.NotErrorIs(t, err, saga.ErrRejected)
+	}
+	assert.LessOrEqual(t, len(sim.Requests()), 5)
+	assert.LessOrEqual(t, len(sim.Reads()), 5)
+}
+
+func TestAForeignSuppliersIDStaysOutOfTheEnvelope(t *testing.T) {
+	sim := simulate(t, providertest.HaciendaConfig{})
+	purchase := edited(ofType("08", "FacturaElectronicaCompra", ""),
+		"02</Tipo><Numero>3101123456", "05</Tipo><Numero>NL123456789B01", "01</Tipo><Numero>101230456", "02</Tipo><Numero>3101123456")
+	rig.Must(connect(sim, hacienda.Config{}).Send(t.Context(), request(purchase)))
+	assert.Contains(t, envelope(sim.Requests()[0]), `"emisor":{"tipoIdentificacion":"02","numeroIdentificacion":"3101123456"}`)
+}
+
+func TestARejectionsCodeIsReadFromAnyLayout(t *testing.T) {
+	for detail, want := range map[string]string{
+		"errores:\r\n[codigo, mensaje, fila, columna]\r\n-99, \"\"ya existe\"\", 0, 0":    "-99",
+		`saldo de -5 colones: [ codigo, mensaje, fila, columna -400, "no existe", 0, 0 ]`: "-400",
+		`[{"codigo":"-53","mensaje":"fecha futura"}]`:                                     "-53",
+		"El 2027-01-02T10:00:00-06:00, la cédula 3-101-123456 no existe (código -38).":    "-38",
+		"Error -1.": "-1",
+		"El monto -12.50 de la cédula 3-101-123456 no cuadra": "",
+	} {
+		sim := simulate(t, providertest.HaciendaConfig{Verdict: func(providertest.Document) error { return errors.New(detail) }})
+		provider := connect(sim, hacienda.Config{})
+		rig.Must(provider.Send(t.Context(), request(factura)))
+		assert.Equal(t, want, rig.Must(provider.Poll(t.Context(), steps.Request{Clave: clave})).Code, detail)
+	}
 }
 
 func FuzzReply(f *testing.F) {

@@ -72,6 +72,9 @@ var sharedTransport = &http.Transport{
 	// under a request leaves its outcome unknown.
 	IdleConnTimeout:     45 * time.Second,
 	TLSHandshakeTimeout: 10 * time.Second,
+	// Every request to a host shares one HTTP/2 connection. Without pings, one
+	// that has gone silent times them all out until TCP gives up.
+	HTTP2: &http.HTTP2Config{SendPingTimeout: 15 * time.Second, PingTimeout: 10 * time.Second},
 }
 
 // New returns a client. It makes no request.

@@ -1,6 +1,7 @@
 package httpapi_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -155,8 +156,10 @@ func TestRetryAfterIsSecondsOrADateOnTheServersClock(t *testing.T) {
 		"7": 7 * time.Second, "": 0, "-3": 0, "soon": 0, "99999999999999999999999": 24 * time.Hour,
 		"Sun, 06 Nov 1994 08:51:37 GMT": 2 * time.Minute, "Sun, 06 Nov 1994 08:00:00 GMT": 0,
 	} {
-		reply := httpapi.Reply{Status: 429, Header: http.Header{"Retry-After": {value}, "Date": {"Sun, 06 Nov 1994 08:49:37 GMT"}}}
+		reply := httpapi.Reply{Status: 503, Header: http.Header{"Retry-After": {value}, "Date": {"Sun, 06 Nov 1994 08:49:37 GMT"}}}
 		assert.Equal(t, want, reply.Undecided().After, value)
+		reply.Status = 429
+		assert.Equal(t, cmp.Or(want, 5*time.Second), reply.Undecided().After, "a 429 always asks for a delay")
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"net/http"
 	"net/url"
@@ -14,6 +15,7 @@ import (
 	"golang.org/x/oauth2"
 	"golang.org/x/oauth2/clientcredentials"
 	"golang.org/x/sync/singleflight"
+	"golang.org/x/time/rate"
 
 	"github.com/folio/folio/saga"
 )
@@ -42,6 +44,11 @@ type tokens struct {
 	access, refresh string
 	renewAt         time.Time       // zero for a token with no stated end
 	refused         map[string]bool // the operations whose last attempt had its token refused
+
+	// An identity server locks an account that keeps failing to sign in. While
+	// failures has nothing left, the last refusal is given again without asking.
+	failures *rate.Limiter
+	refusal  error
 }
 
 func newTokens(client *Client, config OAuth, allowHTTP bool) (*tokens, error) {
@@ -60,7 +67,7 @@ func newTokens(client *Client, config OAuth, allowHTTP bool) (*tokens, error) {
 	case config.Username == "" && config.ClientSecret == "":
 		return nil, errors.New("ClientSecret is required")
 	}
-	return &tokens{client: client, config: config, refused: map[string]bool{}}, nil
+	return &tokens{client: client, config: config, refused: map[string]bool{}, failures: rate.NewLimiter(rate.Every(30*time.Second), 3)}, nil
 }
 
 func (t *tokens) current() (access, refresh string) {
@@ -91,10 +98,7 @@ func (t *tokens) renew(ctx context.Context) (string, error) {
 	if access != "" {
 		return access, nil
 	}
-	token, err := t.fetch(ctx, refresh)
-	if refresh != "" && errors.Is(err, saga.ErrParked) {
-		token, err = t.fetch(ctx, "")
-	}
+	token, err := t.signIn(ctx, refresh)
 	if err != nil {
 		return "", err
 	}
@@ -105,6 +109,28 @@ func (t *tokens) renew(ctx context.Context) (string, error) {
 		t.renewAt = token.Expiry.Add(-min(time.Minute, time.Until(token.Expiry)/5))
 	}
 	return t.access, nil
+}
+
+// signIn runs within the flight, so one at a time.
+func (t *tokens) signIn(ctx context.Context, refresh string) (*oauth2.Token, error) {
+	if t.refusal != nil {
+		if t.failures.Tokens() < 1 {
+			return nil, fmt.Errorf("%w; signing in is tried again within 30 seconds", t.refusal)
+		}
+		refresh = "" // that was refused first
+	}
+	token, err := t.fetch(ctx, refresh)
+	if refresh != "" && errors.Is(err, saga.ErrParked) {
+		t.failures.Allow()
+		token, err = t.fetch(ctx, "")
+	}
+	if errors.Is(err, saga.ErrParked) {
+		t.failures.Allow()
+		t.refusal = err
+	} else if err == nil {
+		t.refusal = nil
+	}
+	return token, err
 }
 
 // renews notes a reply, and reports whether it refused the token of an operation

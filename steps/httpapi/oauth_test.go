@@ -131,3 +131,11 @@ func TestWaitingForATokenEndsWithTheAttempt(t *testing.T) {
 	gate.Release()
 	require.Eventually(t, func() bool { return l.post(t.Context(), "b") == "400" }, time.Minute, time.Millisecond)
 }
+
+func TestARefusedPasswordIsNotTriedForEveryRequest(t *testing.T) {
+	l := newLogin(t, providertest.HaciendaConfig{Users: map[string]string{"shop": "another"}})
+	for i := range 50 {
+		assert.Equal(t, "parked credentials_refused", l.post(t.Context(), fmt.Sprint(i)))
+	}
+	assert.LessOrEqual(t, len(l.grants()), 5)
+}

@@ -136,12 +136,17 @@ func (r *Reply) Err(kind saga.Kind, code, message string) *saga.Error {
 	return e
 }
 
+// throttledFor is the delay after a 429 that names none.
+const throttledFor = 5 * time.Second
+
 // Undecided returns the outcome of a reply that is neither the API's own
 // success nor its own refusal. It is never a rejection.
 func (r *Reply) Undecided() *saga.Error {
 	switch r.Status {
 	case http.StatusTooManyRequests:
-		return r.Err(saga.KindLater, "rate_limited", "too many requests")
+		e := r.Err(saga.KindLater, "rate_limited", "too many requests")
+		e.After = cmp.Or(e.After, throttledFor) // only a delay holds back the account's other requests
+		return e
 	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusProxyAuthRequired:
 		return r.Err(saga.KindParked, "credentials_refused", "the credentials, or their account, were refused")
 	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
