@@ -142,6 +142,9 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 		return steps.Receipt{ID: body.Text("id"), Reply: reply.Text()}, nil
 	case reply.Status == http.StatusConflict && (reply.Empty() || body != nil):
 		// The body of a 409 is not documented, and eConnect's page shows none.
+		if body != nil && !strings.HasPrefix(body.Text("code"), "API") && reply.Rejection().Kind != saga.KindDuplicate {
+			return steps.Receipt{}, reply.Err(saga.KindDuplicate, "unrecognised_reply", "the conflict may be a gateway's")
+		}
 		return steps.Receipt{ID: request.Key, Reply: reply.Text(), Replayed: true, AlreadyHeld: !r.Unknown}, nil
 	case uploads[r.Kind].format == xmlFile && refusesForm(reply):
 		return steps.Receipt{}, reply.Err(saga.KindParked, "form_refused",

@@ -123,6 +123,8 @@ func TestOnlyEConnectsOwnRepliesDecide(t *testing.T) {
 	}{
 		{rig.Reply(409, ""), "ok"},
 		{rig.Reply(409, `{"code":"API409"}`), "ok"},
+		{rig.Reply(409, `{"message":"Duplicate document"}`), "ok"},
+		{rig.Reply(409, `{"error":"upstream busy"}`), "duplicate unrecognised_reply"},
 		{rig.Page(409), "unknown unrecognised_reply"},
 		{rig.Reply(409, "", "Content-Type", "text/html"), "unknown unrecognised_reply"},
 		{rig.Page(200), "unknown unrecognised_reply"},

@@ -77,7 +77,7 @@ func (d document) agreesOnIssuer() error {
 	case (purchase || toPurchase) && id(d.receptor.Number) == issuer:
 		return nil
 	case purchase:
-		return errors.New("the id of its Receptor, who issues a purchase invoice, is not the id in its Clave") //nolint:misspell // Hacienda's element
+		return errors.New("the id of its Receptor, who issues a purchase invoice, is not the id in its Clave")
 	case id(d.emisor.Number) != issuer:
 		return errors.New("the id of its Emisor is not the id in its Clave")
 	}
