@@ -1,4 +1,6 @@
-package telemetry_test
+// Package storytest follows a run through a real OTLP export. It is apart from
+// package telemetry, whose tests' imports reach the go.sum of every user.
+package storytest
 
 import (
 	"bytes"

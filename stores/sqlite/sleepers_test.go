@@ -1,4 +1,4 @@
-package saga_test
+package sqlite_test
 
 import (
 	"fmt"
@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/stores/sqlite"
 )
@@ -23,7 +24,7 @@ func BenchmarkSleepingRuns(b *testing.B) {
 		runtime.ReadMemStats(&m)
 		return float64(m.HeapInuse+m.StackInuse) / (1 << 20), runtime.NumGoroutine()
 	}
-	s := define("sleep", func(r *saga.Run, _ string) (bool, error) { return true, r.Sleep("month", 30*24*time.Hour) })
+	s := saga.Define("sleep", keys.Order, func(r *saga.Run, _ string) (bool, error) { return true, r.Sleep("month", 30*24*time.Hour) })
 	for b.Loop() {
 		ctx := b.Context()
 		store, err := sqlite.Open(ctx, filepath.Join(b.TempDir(), "folio.db"))
