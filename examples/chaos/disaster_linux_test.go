@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/folio/folio/examples/internal/database"
+	"github.com/folio/folio/stores"
 )
 
 // outages strikes four times while operations are under way. Each outage lasts
@@ -62,7 +62,7 @@ func TestThePromisesHoldWhenTheDiskFills(t *testing.T) {
 	}, func(context.Context) error { return os.Remove(ballast) })
 	require.Zero(t, len(play(t, trial).violations))
 
-	store, err := database.Open(t.Context(), path)
+	store, err := stores.Open(t.Context(), path)
 	require.NoError(t, err)
 	defer store.Close()
 	var verdict string
@@ -152,7 +152,7 @@ func (p *postgres) start(ctx context.Context) error {
 				ended <- struct{}{}
 			}()
 		}
-		if store, err := database.Open(ctx, p.url); err == nil {
+		if store, err := stores.Open(ctx, p.url); err == nil {
 			return store.Close()
 		}
 	}

@@ -20,14 +20,14 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/folio/folio/examples/internal/database"
+	"github.com/folio/folio/stores"
 )
 
 func main() {
 	workIfAsked()
 
 	t := trial{patience: time.Minute, progress: os.Stderr}
-	flag.StringVar(&t.db, "db", "", database.Usage)
+	flag.StringVar(&t.db, "db", "", stores.Usage)
 	flag.DurationVar(&t.duration, "duration", 20*time.Second, "keep the faults up for at least this long")
 	flag.Int64Var(&t.operations, "operations", 0, "and until this many operations have been acknowledged")
 	flag.Int64Var(&t.kills, "kills", 0, "and until this many workers have been killed")

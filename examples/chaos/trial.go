@@ -16,9 +16,9 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps/econnect"
+	"github.com/folio/folio/stores"
 	"github.com/folio/folio/stores/bunstore"
 )
 
@@ -44,7 +44,7 @@ type trial struct {
 
 func (t trial) run(ctx context.Context) (r *result, err error) {
 	began, prefix := time.Now(), newPrefix()
-	store, err := database.Open(ctx, t.db, bunstore.TablePrefix(prefix))
+	store, err := stores.Open(ctx, t.db, bunstore.TablePrefix(prefix))
 	if err != nil {
 		return nil, err
 	}

@@ -11,8 +11,8 @@ import (
 	"os"
 	"time"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores"
 	"github.com/folio/folio/stores/bunstore"
 )
 
@@ -76,7 +76,7 @@ func (w *Worker) work(text string) (err error) {
 	// The supervisor has opened this database, so a failure is one of its faults.
 	for ; ; time.Sleep(100 * time.Millisecond) {
 		var store *bunstore.Store
-		if store, err = database.Open(ctx, o.DB, bunstore.TablePrefix(o.Prefix), bunstore.NoMigration()); err == nil {
+		if store, err = stores.Open(ctx, o.DB, bunstore.TablePrefix(o.Prefix), bunstore.NoMigration()); err == nil {
 			// A dead worker's connections linger, and a server has only so many.
 			store.DB().SetMaxOpenConns(8)
 			config.Store = store

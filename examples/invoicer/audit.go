@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"log"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/stores"
 )
 
 // auditLine is what audit prints for a number. Scripts rely on all four fields.
@@ -20,13 +20,15 @@ type auditLine struct {
 
 func audit(ctx context.Context, args []string) error {
 	f := newFlags("audit", "--db DB")
-	db := f.String("db", "", "the `database`: "+database.Usage)
+	db := f.String("db", "", "the `database`: "+stores.Usage)
 	if err := f.parseAlone(args, "db"); err != nil {
 		return err
 	}
 	out := jsonLines()
-	return inspect(ctx, *db, func(engine *saga.Engine) error {
-		return auditAll(ctx, steps.NewLedger(engine), func(l auditLine) error { return out.Encode(l) })
+	return readable(ctx, *db, func(location string) error {
+		return inspect(ctx, location, func(engine *saga.Engine) error {
+			return auditAll(ctx, steps.NewLedger(engine), func(l auditLine) error { return out.Encode(l) })
+		})
 	})
 }
 
@@ -65,7 +67,7 @@ func auditAll(ctx context.Context, ledger steps.Ledger, emit func(auditLine) err
 
 // inspect gives use an engine with no sagas on a database that must exist.
 func inspect(ctx context.Context, location string, use func(*saga.Engine) error) error {
-	store, err := database.OpenExisting(ctx, location)
+	store, err := openExisting(ctx, location)
 	if err != nil {
 		return err
 	}

@@ -7,15 +7,15 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/console"
 	"github.com/folio/folio/steps/ledgerview"
+	"github.com/folio/folio/stores"
 )
 
 func serveConsole(ctx context.Context, args []string) error {
 	f := newFlags("console", "--db DB [--listen 127.0.0.1:8080] [--trace-url URL]")
-	db := f.String("db", "", "the `database`: "+database.Usage)
+	db := f.String("db", "", "the `database`: "+stores.Usage)
 	listen := f.String("listen", "127.0.0.1:8080", "the `address` to serve on")
 	traceURL := f.String("trace-url", "", "the `URL` of a trace, such as http://localhost:16686/trace/{trace}")
 	if err := f.parseAlone(args, "db", "listen"); err != nil {

@@ -21,6 +21,7 @@ const usage = `Usage:
   invoicer simulate    serve the providers' simulators on loopback
   invoicer audit       explain every number that was given out
   invoicer console     serve the operator's console
+  invoicer upgrade     move a database to this release's schema
 
 Add -h to a command for its flags.
 `
@@ -58,6 +59,8 @@ func dispatch(ctx context.Context, args []string) error {
 		return audit(ctx, args)
 	case "console":
 		return serveConsole(ctx, args)
+	case "upgrade":
+		return upgrade(ctx, args)
 	case "help", "-h", "-help", "--help":
 		fmt.Print(usage)
 		return nil

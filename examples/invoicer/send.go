@@ -8,8 +8,8 @@ import (
 
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/examples/internal/tracing"
+	"github.com/folio/folio/stores"
 )
 
 const maxConcurrency = 1024
@@ -27,7 +27,7 @@ func send(ctx context.Context, args []string) error {
 	var s settings
 	f := newFlags("send", "--db DB --provider aster|econnect --url BASE [--token-url URL --party ID [--multipart]]\n"+
 		"         [--lease 15s] [--wait 1m] [--concurrency 32] [--revise] FILE|DIR...")
-	f.StringVar(&s.db, "db", "", "the `database`: "+database.Usage)
+	f.StringVar(&s.db, "db", "", "the `database`: "+stores.Usage)
 	f.StringVar(&s.provider, "provider", "", "the provider's `name`: aster (with ASTER_API_KEY) or econnect (with ECONNECT_CLIENT_ID and ECONNECT_CLIENT_SECRET)")
 	f.StringVar(&s.url, "url", "", "the provider's base `URL`")
 	f.StringVar(&s.tokenURL, "token-url", "", "eConnect's OAuth token `URL`")
@@ -77,7 +77,7 @@ func (s settings) sendFiles(ctx context.Context, provider provider, files []file
 	ctx, cancel := outlive(ctx, reportGrace)
 	defer cancel()
 
-	store, err := database.Open(ctx, s.db)
+	store, err := stores.Open(ctx, s.db)
 	if err != nil {
 		return err
 	}

@@ -30,15 +30,15 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/folio/folio/examples/internal/database"
 	"github.com/folio/folio/examples/internal/tracing"
 	"github.com/folio/folio/steps/econnect"
 	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores"
 )
 
 func main() {
 	listen := flag.String("listen", "127.0.0.1:8080", "the address to serve on")
-	db := flag.String("db", "", database.Usage+" (default a temporary file)")
+	db := flag.String("db", "", stores.Usage+" (default a temporary file)")
 	flag.Parse()
 
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -101,7 +101,7 @@ func serve(ctx context.Context, listener net.Listener, s settings) error {
 	if err != nil {
 		return err
 	}
-	store, err := database.Open(ctx, s.db)
+	store, err := stores.Open(ctx, s.db)
 	if err != nil {
 		return err
 	}

@@ -18,13 +18,11 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores"
 	"github.com/folio/folio/stores/bunstore"
 	"github.com/folio/folio/stores/internal/mysqldial"
 	"github.com/folio/folio/stores/internal/pgdial"
 	"github.com/folio/folio/stores/memory"
-	"github.com/folio/folio/stores/mysql"
-	"github.com/folio/folio/stores/postgres"
-	"github.com/folio/folio/stores/sqlite"
 )
 
 // Kind names a store.
@@ -75,14 +73,7 @@ func New(t testing.TB, kind Kind) DB {
 
 // Open opens the store at a URL from this package. The caller closes it.
 func Open(ctx context.Context, location string, options ...bunstore.Option) (*bunstore.Store, error) {
-	switch scheme, _, _ := strings.Cut(location, "://"); scheme {
-	case "postgres", "postgresql":
-		return postgres.Open(ctx, location, options...)
-	case "mysql", "mariadb":
-		return mysql.Open(ctx, location, options...)
-	default:
-		return sqlite.Open(ctx, location, options...)
-	}
+	return stores.Open(ctx, location, options...)
 }
 
 // URL returns the URL of a database that has no tables yet. Memory has none.
