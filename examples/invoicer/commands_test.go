@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -174,4 +175,24 @@ func TestSpansAreFlushedAndCredentialsAreKeptNowhere(t *testing.T) {
 	for _, secret := range secrets {
 		assert.False(t, strings.Contains(seen.String()+spans.String(), secret), "%s is kept", secret)
 	}
+}
+
+func TestCheckSendsOnlyWhenToldTo(t *testing.T) {
+	t.Parallel()
+	w := withEConnect(t)
+	check := func(args ...string) *process { return w.run(slices.Concat([]string{"check"}, w.target, args)...) }
+	path := w.write("test.xml", "<Invoice><ID>T-1</ID></Invoice>")
+
+	assert.Contains(t, check().exits(0).stdout.String(), `{"assumption":"The credentials are accepted","result":"held","detail":""}`)
+	check(path).exits(2)
+	check("--send", w.write("numbered.xml", "<ID>{{number}}</ID>")).exits(2)
+	assert.Empty(t, w.Requests())
+
+	assert.Contains(t, check("--send", path).exits(0).stdout.String(), `"A repeat is recognised as one","result":"held"`)
+	assert.Len(t, w.Documents(), 1)
+
+	w.Revoke("shop")
+	refused := check().exits(1)
+	assert.Contains(t, refused.stdout.String(), `"result":"broken"`)
+	assert.NotContains(t, refused.stdout.String()+refused.stderr.String(), clientSecret)
 }

@@ -18,6 +18,7 @@ import (
 const usage = `Usage:
   invoicer             run a demonstration on simulators
   invoicer send        send files to a provider, each exactly once
+  invoicer check       try a provider's sandbox, and report what Folio assumes of it
   invoicer simulate    serve the providers' simulators on loopback
   invoicer audit       explain every number that was given out
   invoicer console     serve the operator's console
@@ -53,6 +54,8 @@ func dispatch(ctx context.Context, args []string) error {
 	switch command, args := args[0], args[1:]; command {
 	case "send":
 		return send(ctx, args)
+	case "check":
+		return check(ctx, args)
 	case "simulate":
 		return simulate(ctx, args)
 	case "audit":

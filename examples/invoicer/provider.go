@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"os"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/aster"
 	"github.com/folio/folio/steps/econnect"
+	"github.com/folio/folio/steps/providercheck"
 )
 
 var providerNames = []string{"aster", "econnect"}
@@ -20,19 +22,28 @@ type target struct {
 	multipart                      bool
 }
 
+func (t *target) define(f flags) {
+	f.StringVar(&t.provider, "provider", "", "the provider's `name`: aster (with ASTER_API_KEY) or econnect (with ECONNECT_CLIENT_ID and ECONNECT_CLIENT_SECRET)")
+	f.StringVar(&t.url, "url", "", "the provider's base `URL`")
+	f.StringVar(&t.tokenURL, "token-url", "", "eConnect's OAuth token `URL`")
+	f.StringVar(&t.party, "party", "", "the eConnect party `ID` to send as, such as "+exampleParty)
+	f.BoolVar(&t.multipart, "multipart", false, "upload to eConnect as a form, not as plain XML")
+}
+
 // provider is a steps.Provider, with what send knows of the files that it takes.
 type provider struct {
 	steps.Provider
 	wellFormed func(body []byte) error
 	// doubt, if set, suggests why the provider refused a body.
-	doubt func(body []byte) error
+	doubt      func(body []byte) error
+	trySandbox func(ctx context.Context, document []byte) ([]providercheck.Finding, error)
 }
 
 // inFlagsTerms rewords the providers' errors, which name fields of their Config.
 var inFlagsTerms = strings.NewReplacer("BaseURL", "--url", "OAuth.TokenURL", "--token-url", "TokenURL", "--token-url", "a Party", "--party",
 	"a Username and a Password", "ECONNECT_USERNAME and ECONNECT_PASSWORD", ", or set AllowHTTP", "")
 
-func (t target) connect(f flags) (p provider, err error) {
+func (t *target) connect(f flags) (p provider, err error) {
 	switch strings.ToLower(t.provider) {
 	case "aster":
 		if t.tokenURL != "" || t.party != "" || t.multipart {
@@ -42,17 +53,25 @@ func (t target) connect(f flags) (p provider, err error) {
 			return p, err
 		}
 		p.wellFormed, p.doubt = wellFormedJSON, doubtfulJSON
-		p.Provider, err = aster.New(aster.Config{BaseURL: t.url, APIKey: env("ASTER_API_KEY")})
+		config := aster.Config{BaseURL: t.url, APIKey: env("ASTER_API_KEY")}
+		p.Provider, err = aster.New(config)
+		p.trySandbox = func(ctx context.Context, document []byte) ([]providercheck.Finding, error) {
+			return providercheck.Aster(ctx, config, document)
+		}
 	case "econnect":
 		if err := cmp.Or(f.require("token-url", "party"), requireEnv("ECONNECT_CLIENT_ID", "ECONNECT_CLIENT_SECRET")); err != nil {
 			return p, err
 		}
 		p.wellFormed = wellFormedXML
-		p.Provider, err = econnect.New(econnect.Config{
+		config := econnect.Config{
 			BaseURL: t.url, TokenURL: t.tokenURL, Party: t.party,
 			ClientID: env("ECONNECT_CLIENT_ID"), ClientSecret: env("ECONNECT_CLIENT_SECRET"),
 			Username: env("ECONNECT_USERNAME"), Password: env("ECONNECT_PASSWORD"), Multipart: t.multipart,
-		})
+		}
+		p.Provider, err = econnect.New(config)
+		p.trySandbox = func(ctx context.Context, document []byte) ([]providercheck.Finding, error) {
+			return providercheck.EConnect(ctx, config, document)
+		}
 	default:
 		return p, f.misuse("--provider must be %s", strings.Join(providerNames, " or "))
 	}

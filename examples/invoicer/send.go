@@ -28,11 +28,7 @@ func send(ctx context.Context, args []string) error {
 	f := newFlags("send", "--db DB --provider aster|econnect --url BASE [--token-url URL --party ID [--multipart]]\n"+
 		"         [--lease 15s] [--wait 1m] [--concurrency 32] [--revise] FILE|DIR...")
 	f.StringVar(&s.db, "db", "", "the `database`: "+stores.Usage)
-	f.StringVar(&s.provider, "provider", "", "the provider's `name`: aster (with ASTER_API_KEY) or econnect (with ECONNECT_CLIENT_ID and ECONNECT_CLIENT_SECRET)")
-	f.StringVar(&s.url, "url", "", "the provider's base `URL`")
-	f.StringVar(&s.tokenURL, "token-url", "", "eConnect's OAuth token `URL`")
-	f.StringVar(&s.party, "party", "", "the eConnect party `ID` to send as, such as "+exampleParty)
-	f.BoolVar(&s.multipart, "multipart", false, "upload to eConnect as a form, not as plain XML")
+	s.define(f)
 	f.DurationVar(&s.lease, "lease", 15*time.Second, "how long the runs of a killed process stay its own")
 	f.DurationVar(&s.wait, "wait", time.Minute, "how long to work before reporting the rest as pending; 0 only reports")
 	f.IntVar(&s.concurrency, "concurrency", 32, "how many requests may be under way")
