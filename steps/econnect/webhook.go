@@ -97,10 +97,11 @@ func Webhook(engine *saga.Engine, config WebhookConfig) (http.Handler, error) {
 		if config.Now().Sub(event.SentOn).Abs() > maxAge {
 			return hook.Refuse(http.StatusUnauthorized, "sentOn is over five minutes from now")
 		}
-		if err := record(r.Context(), engine, event); err != nil || config.OnEvent == nil {
-			return err
+		// The application still hears of a verdict that the ledger has no use for.
+		if err = record(r.Context(), engine, event); config.OnEvent != nil && (err == nil || errors.Is(err, saga.ErrRejected)) {
+			err = errors.Join(err, config.OnEvent(r.Context(), event))
 		}
-		return config.OnEvent(r.Context(), event)
+		return err
 	}), nil
 }
 
@@ -130,5 +131,9 @@ func record(ctx context.Context, engine *saga.Engine, event Event) error {
 	if id == "" || len(id) > 255 {
 		return hook.Refuse(http.StatusBadRequest, "the document's id is missing or too long")
 	}
-	return steps.Report(ctx, engine, name, id, verdict)
+	// ErrStatus is a delivery reported after such a rejection, and would be again.
+	if err := steps.Report(ctx, engine, name, id, verdict); !errors.Is(err, steps.ErrStatus) {
+		return err
+	}
+	return nil
 }
