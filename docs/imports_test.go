@@ -31,7 +31,7 @@ func TestImportsRunOneWay(t *testing.T) {
 	const documents = engine + "|keys/costarica|steps|steps/internal/.*|steps/httpapi"
 	for pkg, allowed := range map[string]string{
 		"keys": "", "telemetry": "", "steps/providertest": "",
-		"saga": engine, "saga/console": engine, "saga/sagatest": engine + "|stores/memory|stores/internal/.*",
+		"saga": engine, "saga/console": engine, "saga/sagatest": engine + "|stores/memory|stores/storetest/faulty|stores/internal/.*",
 		"steps":       engine + "|steps/internal/.*",
 		"steps/aster": documents, "steps/econnect": documents, "steps/hacienda": documents,
 		"stores/bunstore": engine + "|stores/internal/.*", "stores/memory": engine + "|stores/internal/.*",

@@ -235,11 +235,11 @@ func TestStartReportsAStoreThatIsDown(t *testing.T) {
 	inWorld(t, func(w *world) {
 		s := chain("s", w.step("a"))
 		p := w.boot(s)
-		p.link.down.Store(true)
+		p.link.Cut()
 		_, err := run(w, p, s)
 		require.ErrorIs(w, err, errDown)
 		assert.Empty(w, w.log(), "nothing is sent before it is written")
-		p.link.down.Store(false)
+		p.link.Restore()
 		assert.Equal(w, "a:1042", mustRun(w, p, s))
 	})
 }

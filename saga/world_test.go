@@ -18,6 +18,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/memory"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
@@ -57,7 +58,8 @@ type process struct {
 }
 
 func (w *world) idle(config saga.Config, sagas ...saga.Definition) *process {
-	p := &process{link: &link{Store: w.store}}
+	p := &process{link: new(link)}
+	p.link.Store = faulty.New(w.store, p.link.observe)
 	config.Store = p.link
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
@@ -82,47 +84,40 @@ func (w *world) boot(sagas ...saga.Definition) *process { return w.bootWith(saga
 
 // kill ends a process as a crash would: it writes nothing more.
 func (p *process) kill() {
-	p.link.down.Store(true)
+	p.link.Cut()
 	ctx, cancel := context.WithCancel(context.Background())
 	cancel()
 	_ = p.Stop(ctx)
 }
 
 type link struct {
-	saga.Store
-	down    atomic.Bool
+	*faulty.Store
 	commits atomic.Int64
 	loads   atomic.Int64
 	// around, if set, replaces each commit.
 	around func(writes []driver.Write, commit func() ([]driver.Applied, error)) ([]driver.Applied, error)
 }
 
-var errDown = errors.New("connection refused")
+var errDown = faulty.ErrCut
 
-func (l *link) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
-	if l.down.Load() {
-		return nil, errDown
+func (l *link) observe(_ context.Context, call *faulty.Call, do func() error) error {
+	if call.Method == "Journal" {
+		l.loads.Add(1)
 	}
-	if writes[0].Run != nil {
+	if call.Method != "Commit" || l.IsCut() {
+		return do()
+	}
+	if call.Writes[0].Run != nil {
 		l.commits.Add(1)
 	}
-	commit := func() ([]driver.Applied, error) { return l.Store.Commit(ctx, writes) }
-	if l.around != nil {
-		return l.around(writes, commit)
+	if l.around == nil {
+		return do()
 	}
-	return commit()
-}
-
-func (l *link) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	if l.down.Load() {
-		return driver.Claimed{}, errDown
-	}
-	return l.Store.Claim(ctx, claim)
-}
-
-func (l *link) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
-	l.loads.Add(1)
-	return l.Store.Journal(ctx, id, skip)
+	_, err := l.around(call.Writes, func() ([]driver.Applied, error) {
+		err := do()
+		return call.Applied, err
+	})
+	return err
 }
 
 func (w *world) did(effect string) {

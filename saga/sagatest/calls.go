@@ -8,6 +8,7 @@ import (
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/internal/hook"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
 
 var (
@@ -23,6 +24,7 @@ type call struct {
 	target
 	made    bool   // its code ran
 	result  []byte // of its first success
+	refusal error  // its latest rejection
 	faulted bool
 	settled bool
 	cleanup bool // it began when the run was already being undone
@@ -68,6 +70,9 @@ func (p *process) Intercept(ctx context.Context, h hook.Call, do func(context.Co
 	if err != nil {
 		return nil, err
 	}
+	if given := p.trial.givenAnswer(h); given.result != nil || given.err != nil {
+		return given.result, given.err
+	}
 	if c == nil {
 		return do(ctx)
 	}
@@ -95,8 +100,8 @@ func (p *process) before(h hook.Call) (*call, error) {
 		c = t.follow(h)
 	}
 	switch {
-	case p.dead:
-		return nil, errDead
+	case p.IsCut():
+		return nil, faulty.ErrCut
 	case h.Child || h.Find:
 		return nil, nil
 	case c.target == t.reject:
@@ -111,8 +116,32 @@ func (p *process) before(h hook.Call) (*call, error) {
 	return c, nil
 }
 
+type answer struct {
+	result []byte
+	err    error
+}
+
+// givenAnswer returns the outcome, if any, that the scenario gives a call
+// without running its code.
+func (t *trial) givenAnswer(h hook.Call) answer {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch c := t.find(h); {
+	case c == nil:
+	case t.omit != nil && c == t.find(t.omit.Call):
+		return answer{result: t.omit.result}
+	case t.lost != nil && c.result != nil:
+		return answer{result: c.result}
+	case t.lost != nil:
+		return answer{err: c.refusal}
+	}
+	return answer{}
+}
+
+func (t *trial) find(h hook.Call) *call { return t.lookUp(h.Saga, h.RunKey, h.Step, h.Key, h.Undo) }
+
 func (t *trial) follow(h hook.Call) *call {
-	c := t.lookUp(h.Saga, h.RunKey, h.Step, h.Key, h.Undo)
+	c := t.find(h)
 	if c == nil {
 		c = &call{Call: h, target: target{saga: h.Saga, step: h.Step, undo: h.Undo}, cleanup: h.Undoing || t.unwinding}
 		c.nth = t.reached(c.target) + 1
@@ -126,8 +155,11 @@ func (t *trial) after(c *call, result []byte, err error) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if err != nil {
-		if errors.Is(err, saga.ErrRejected) && !c.cleanup {
-			t.turn()
+		if errors.Is(err, saga.ErrRejected) {
+			c.refusal = err
+			if !c.cleanup {
+				t.turn()
+			}
 		}
 		return err
 	}

@@ -54,6 +54,23 @@ func (a *fakeAPI) step(name string) step {
 	}
 }
 
+// byOrder returns a step that uses its input as the key, at a service that
+// drops a request under any key that it has seen.
+func (a *fakeAPI) byOrder(name string) step {
+	return step{Name: name, Final: true, Do: func(_ context.Context, _ *saga.Call, order string) (string, error) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		if !slices.ContainsFunc(a.log, func(e sagatest.Effect) bool { return e.Key == order }) {
+			a.log = append(a.log, sagatest.Effect{Step: name, Key: order})
+		}
+		return "ok", nil
+	}}
+}
+
+func (*fakeAPI) query(name string) step {
+	return step{Name: name, Do: func(context.Context, *saga.Call, string) (string, error) { return "ok", nil }}
+}
+
 func inOrder(steps ...step) func(*saga.Run, string) (string, error) {
 	return func(r *saga.Run, in string) (out string, err error) {
 		for _, s := range steps {

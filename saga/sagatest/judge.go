@@ -2,7 +2,9 @@ package sagatest
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
+	"reflect"
 	"slices"
 	"strings"
 
@@ -12,6 +14,9 @@ import (
 // The kinds of finding.
 const (
 	keyChanged    = "key changed"
+	keysCollide   = "keys collide"
+	stepRepeated  = "step repeated"
+	resultChanged = "result changed"
 	effectTwice   = "effect repeated"
 	undoMissed    = "undo missed"
 	stuck         = "run stuck"
@@ -22,6 +27,7 @@ const (
 // The engine's codes that mean something here.
 const (
 	codeDrift    = "drift"
+	codeRepeated = "key_repeated"
 	codeNoReturn = "past_no_return"
 )
 
@@ -41,22 +47,47 @@ func (t *trial) report(kind, step, format string, args ...any) {
 // without faults and path the one that this disturbs; either may be nil.
 func (t *trial) judge(plain, path *trial) {
 	sound := t.judgeEndings()
-	for _, run := range t.reports[1:] {
-		if run.Parent == nil && run.Saga == t.name {
-			t.report(keyChanged, "", "one input started saga %s under the keys %s and %s", t.name, t.reports[0].Key, run.Key)
-		}
+	if len(t.started) > 1 {
+		t.report(keyChanged, "", "one input started saga %s under the keys %s and %s", t.name, t.started[0].Key, t.started[1].Key)
 	}
 	if path != nil {
 		t.judgeKeys(plain, path)
 	}
 	t.judgeEffects()
+	t.judgeSharedKeys()
 	t.judgeUndos()
+	t.judgeResult()
 	// Other paths can race in a fan-out, and a long stop lets timeouts pass.
 	if sound && path != nil && path == plain && !t.late {
 		if got, want := t.reports[0], plain.reports[0]; got.State != want.State {
 			t.report(endingChanged, "", "the run is %s, and without the fault it is %s", ending(got), ending(want))
 		}
 	}
+}
+
+// judgeResult compares a run's result with the one that a crash kept it from
+// storing. Two trials cannot be compared, as their fakes may answer differently.
+func (t *trial) judgeResult() {
+	for _, run := range t.reports {
+		if t.lost == nil || run.ID != t.lost.ID || run.State != saga.Completed {
+			continue
+		}
+		var first struct{ Result json.RawMessage }
+		if json.Unmarshal(t.lost.Status.Summary, &first) != nil || !reflect.DeepEqual(decoded(first.Result), decoded(run.Result)) {
+			t.report(resultChanged, run.Saga, "saga %s returned %.200s before the crash and %.200s after it, from the same results of its steps",
+				run.Saga, first.Result, run.Result)
+		}
+	}
+}
+
+// decoded returns a JSON value in which the order of members does not count.
+func decoded(text []byte) (value any) {
+	decoder := json.NewDecoder(bytes.NewReader(text))
+	decoder.UseNumber()
+	if decoder.Decode(&value) != nil {
+		return string(text)
+	}
+	return value
 }
 
 func ending(run *saga.Report) string {
@@ -78,6 +109,8 @@ func (t *trial) judgeEndings() (sound bool) {
 		case codeNoReturn:
 		case codeDrift:
 			t.report(keyChanged, run.Cause.Step, "saga %s took another course when it was resumed: %s", run.Saga, run.Cause.Message)
+		case codeRepeated:
+			t.report(stepRepeated, run.Cause.Step, "saga %s is %s", run.Saga, ending(run))
 		default:
 			t.report(stuck, run.Cause.Step, "saga %s is %s", run.Saga, ending(run))
 		}

@@ -4,36 +4,39 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
 
-var errDead = errors.New("sagatest: the process has crashed")
-
 // process is the store as one engine sees it. Once it has crashed, that engine
-// can write nothing, claim nothing and call no step.
+// can reach neither the store nor a step.
 type process struct {
-	saga.Store
+	*faulty.Store
 	trial   *trial
-	dead    bool // guarded by trial.mu
 	die     context.CancelFunc
 	changed chan struct{}
+
+	starting bool // the next run to be created is the Case's; guarded by trial.mu
 }
 
 // work runs one process until it crashes, or until no run has anything to do.
 func (t *trial) work(ctx context.Context, start bool) (crashed bool, err error) {
 	life, die := context.WithCancel(ctx)
 	defer die()
-	p := &process{Store: t.store, trial: t, die: die, changed: make(chan struct{}, 1)}
+	p := &process{trial: t, die: die, changed: make(chan struct{}, 1), starting: start}
+	p.Store = faulty.New(t.store, p.around)
 	e, err := t.engine(p)
 	if err != nil {
 		return false, err
 	}
 	if start {
 		err = t.start(life, e)
+		t.mu.Lock()
+		p.starting = false
+		t.mu.Unlock()
 	}
 	var worker sync.WaitGroup
 	if err == nil {
@@ -43,12 +46,10 @@ func (t *trial) work(ctx context.Context, start bool) (crashed bool, err error) 
 	_ = e.Stop(life) // fails only with life
 	worker.Wait()
 
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if p.dead {
+	if p.IsCut() {
 		err = nil
 	}
-	return p.dead, errors.Join(err, ctx.Err())
+	return p.IsCut(), errors.Join(err, ctx.Err())
 }
 
 func (p *process) awaitIdle(life context.Context) error {
@@ -68,25 +69,10 @@ func (p *process) awaitIdle(life context.Context) error {
 	return nil
 }
 
-func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	t := p.trial
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if p.dead {
-		return driver.Claimed{}, errDead
-	}
-	if err := t.store.wakeDue(ctx, t.refs); err != nil {
-		return driver.Claimed{}, err
-	}
-	return p.Store.Claim(ctx, claim)
-}
-
 // Commit applies the writes one by one, so that a crash can fall between any two.
 func (p *process) Commit(ctx context.Context, writes []driver.Write) (applied []driver.Applied, err error) {
-	p.trial.mu.Lock()
-	defer p.trial.mu.Unlock()
 	for _, w := range writes {
-		one, err := p.commit(ctx, w)
+		one, err := p.Store.Commit(ctx, []driver.Write{w})
 		if err != nil {
 			return nil, err
 		}
@@ -99,27 +85,53 @@ func (p *process) Commit(ctx context.Context, writes []driver.Write) (applied []
 	return applied, nil
 }
 
-func (p *process) commit(ctx context.Context, w driver.Write) ([]driver.Applied, error) {
+// around is a faulty.Around.
+func (p *process) around(ctx context.Context, call *faulty.Call, do func() error) error {
+	if call.Method != "Claim" && call.Method != "Commit" {
+		return do()
+	}
 	t := p.trial
-	if p.dead {
-		return nil, errDead
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	switch {
+	case p.IsCut():
+		return faulty.ErrCut
+	case call.Method == "Claim":
+		if err := t.store.wakeDue(ctx, t.refs); err != nil {
+			return err
+		}
+	case call.Writes[0].Run != nil:
+		return p.commit(call, do)
 	}
-	if w.Run == nil {
-		return p.Store.Commit(ctx, []driver.Write{w})
-	}
+	return do()
+}
+
+// commit writes to a run, and crashes on the side that the scenario says.
+func (p *process) commit(call *faulty.Call, do func() error) error {
+	t, w := p.trial, call.Writes[0].Run
 	t.commits++
+	completes := w.Status != nil && w.Status.State == saga.Completed
+	if completes {
+		t.completions = append(t.completions, t.commits)
+	}
 	fatal := t.commits == t.crash
 	if fatal && !t.committed {
-		return nil, p.crash("before")
+		if completes && t.sameAnswers {
+			t.lost = w
+		}
+		return p.crash("before")
 	}
-	applied, err := p.Store.Commit(ctx, []driver.Write{w})
-	if run := w.Run.Create; run != nil && err == nil && applied[0].Err == nil && !slices.Contains(t.refs, run.Ref) {
-		t.refs = append(t.refs, run.Ref)
+	err := do()
+	if w.Create != nil && err == nil && call.Applied[0].Err == nil {
+		t.refs = append(t.refs, w.Create.Ref)
+		if p.starting {
+			t.started, p.starting = append(t.started, w.Create.Ref), false
+		}
 	}
 	if fatal {
-		return nil, p.crash("after")
+		return p.crash("after")
 	}
-	return applied, err
+	return err
 }
 
 func (p *process) crash(side string) error {
@@ -129,7 +141,7 @@ func (p *process) crash(side string) error {
 		where = fmt.Sprintf("following %v", t.lastCall)
 	}
 	t.happened = append(t.happened, fmt.Sprintf("a crash %s commit %d, %s", side, t.commits, where))
-	p.dead = true
+	p.Cut()
 	p.die()
-	return errDead
+	return faulty.ErrCut
 }

@@ -20,7 +20,7 @@ type Case[In, Out any] struct {
 	Saga  *saga.Saga[In, Out]
 	Input In
 
-	// Children are the other sagas that Saga or Prepare runs.
+	// Children are the other sagas that Saga, its steps or Prepare runs.
 	Children []saga.Definition
 
 	// Effects lists what the fakes have carried out, from their own records.
@@ -58,7 +58,8 @@ type Case[In, Out any] struct {
 type Effect struct {
 	// Step is the name of the step that asked for it.
 	Step string
-	// Key is the idempotency key that the fake saw, if any.
+	// Key is the idempotency key that the fake saw, if any. Two steps must not
+	// share one: if they call separate services, put the service's name first.
 	Key string
 	// Undo marks the work of the step's Undo, such as a refund. A fake may
 	// instead leave out the effect that was undone.
@@ -67,9 +68,10 @@ type Effect struct {
 
 // Check runs a saga once without faults, and then with a crash before and after
 // every commit, and with each step repeated, rejected and left unknown. It does
-// the same to the undos that follow. The error lists each key that changed,
-// effect that ran twice, undo that was missed and run that got stuck, with the
-// first scenario that showed it.
+// the same to the undos that follow. The error lists each key that changed or
+// collided, step that was reached twice, effect that ran twice, undo that was
+// missed, result that changed and run that got stuck, with the first scenario
+// that showed it.
 //
 // setup is called for every scenario, one at a time, and must return fresh
 // fakes. ctx gives the tenant, and ends the check early.

@@ -137,6 +137,94 @@ func TestMistakesAreCaught(t *testing.T) {
 			},
 			[]string{"ending changed: the run is rejected (already_paid", "without the fault it is completed"},
 		},
+		"a fee is dropped under the key of the charge": {
+			func(api *fakeAPI) testCase {
+				return caseOf(inOrder(api.byOrder("charge"), api.query("quote"), api.byOrder("fee")))
+			},
+			[]string{`keys collide: step charge and step fee both used the key "1042", so only the first took effect`},
+		},
+		"instalments are dropped under one key": {
+			func(api *fakeAPI) testCase {
+				return caseOf(func(r *saga.Run, in string) (string, error) {
+					_, err := saga.Each(r, "months", []string{"1", "2", "3"}, 3, func(s string) string { return s },
+						func(r *saga.Run, _ string) (string, error) { return api.byOrder("instalment").Call(r, in) })
+					return "", err
+				})
+			},
+			[]string{`keys collide: several calls of step instalment used the key "1042"`},
+		},
+		"only the fake tells two steps' keys apart": {
+			func(api *fakeAPI) testCase {
+				charge, fee := api.step("charge"), api.step("fee")
+				charge.Do = func(context.Context, *saga.Call, string) (string, error) { return api.do("charge", "same"), nil }
+				fee.Do = func(context.Context, *saga.Call, string) (string, error) { return api.do("fee", "same"), nil }
+				return caseOf(inOrder(charge, fee))
+			},
+			[]string{`keys collide: step charge and step fee both used the key "same"; give the other side call.Key`},
+		},
+		"a loop reaches one step twice": {
+			func(api *fakeAPI) testCase { return caseOf(inOrder(api.step("instalment"), api.step("instalment"))) },
+			[]string{"step repeated: saga checkout is parked", "give each turn a step of its own", "scenario: no faults"},
+		},
+		"a signal is received twice": {
+			func(*fakeAPI) testCase {
+				c := caseOf(func(r *saga.Run, _ string) (string, error) {
+					if _, err := approval.Receive(r, 0); err != nil {
+						return "", err
+					}
+					return approval.Receive(r, 0)
+				})
+				c.Signal = approve
+				return c
+			},
+			[]string{"step repeated: saga checkout is parked", "approval"},
+		},
+		"a rejected step is tried again": {
+			func(api *fakeAPI) testCase {
+				return caseOf(func(r *saga.Run, in string) (string, error) {
+					out, err := api.step("charge").Call(r, in)
+					if errors.Is(err, saga.ErrRejected) {
+						return api.step("charge").Call(r, in)
+					}
+					return out, err
+				})
+			},
+			[]string{"step repeated", "scenario: step charge (key pedido-1042) is rejected"},
+		},
+		"the result is passed around a step, not through it": {
+			func(api *fakeAPI) testCase {
+				return caseOf(func(r *saga.Run, in string) (receipt string, err error) {
+					charge := api.step("charge")
+					charge.Do = func(_ context.Context, call *saga.Call, _ string) (string, error) {
+						receipt = api.do("charge", call.Key.String())
+						return "", nil
+					}
+					_, err = inOrder(charge, api.step("ship"))(r, in)
+					return receipt, err
+				})
+			},
+			[]string{`result changed: saga checkout returned "ok" before the crash and "" after it`},
+		},
+		"a child's result comes from the date": {
+			func(api *fakeAPI) testCase {
+				child := saga.Define("parcel", keys.Order, func(r *saga.Run, in string) (string, error) {
+					_, err := api.step("pack").Call(r, in)
+					return time.Now().Format(time.DateTime), err
+				})
+				c := caseOf(child.Call)
+				c.Children = []saga.Definition{child}
+				return c
+			},
+			[]string{`result changed: saga parcel returned "2000-01-01`},
+		},
+		"a run that a step started misses an undo": {
+			func(api *fakeAPI) testCase {
+				pack := api.step("pack")
+				pack.Undo = nil
+				return starting(api, saga.Define("parcel", keys.Order, inOrder(pack, api.step("ship"))), false)
+			},
+			[]string{"undo missed: step pack", "then the run of saga parcel (key pedido-1042) is cancelled"},
+		},
 		"nobody sends the signal": {
 			func(*fakeAPI) testCase {
 				return caseOf(func(r *saga.Run, _ string) (string, error) { return approval.Receive(r, 0) })
@@ -164,6 +252,22 @@ func TestMistakesAreCaught(t *testing.T) {
 			}
 		})
 	}
+}
+
+// starting returns a saga whose last step starts a run of another.
+func starting(api *fakeAPI, other *saga.Saga[string, string], wait bool) testCase {
+	c := caseOf(inOrder(api.step("charge"), step{Name: "start", Final: true, Do: func(ctx context.Context, call *saga.Call, in string) (string, error) {
+		h, err := other.Start(ctx, call.Engine(), in)
+		if err != nil || !wait {
+			return "started", err
+		}
+		if _, err = h.Wait(ctx); errors.Is(err, saga.ErrCancelled) {
+			err = nil
+		}
+		return "ended", err
+	}}))
+	c.Children = []saga.Definition{other}
+	return c
 }
 
 var approval = saga.Signal[string]{Name: "approval"}
@@ -213,6 +317,59 @@ func TestCorrectSagasPass(t *testing.T) {
 				return err
 			}
 			return caseOf(inOrder(invoice, api.step("ship")))
+		},
+		"with keys of its own making, and calls that have no effect": func(api *fakeAPI) testCase {
+			refund := api.step("refund")
+			refund.Undo, refund.Final = nil, true
+			refund.Do = func(_ context.Context, _ *saga.Call, amount string) (string, error) {
+				if amount == "0" {
+					return "nothing", nil
+				}
+				return api.do("refund", "refund of "+amount), nil
+			}
+			c := caseOf(func(r *saga.Run, in string) (string, error) {
+				if _, err := inOrder(api.query("quote"))(r, in); err != nil {
+					return "", err
+				}
+				_, err := saga.Each(r, "lines", []string{"0", "5", "7"}, 3, func(s string) string { return s }, refund.Call)
+				return "", err
+			})
+			c.NoUndo = []string{"quote"}
+			return c
+		},
+		"with a result that differs with the answers and the start": func(api *fakeAPI) testCase {
+			charge := api.step("charge")
+			charge.Do = func(_ context.Context, call *saga.Call, _ string) (string, error) {
+				return fmt.Sprint(api.do("charge", call.Key.String()), call.Attempt, time.Now()), nil
+			}
+			return caseOf(func(r *saga.Run, in string) (string, error) {
+				out, err := charge.Call(r, in)
+				return fmt.Sprint(out, r.StartedAt()), err
+			})
+		},
+		"with a step that starts a run": func(api *fakeAPI) testCase {
+			return starting(api, saga.Define("parcel", keys.Order, inOrder(api.step("pack"), api.step("ship"))), false)
+		},
+		"with a step that waits for a run": func(api *fakeAPI) testCase {
+			return starting(api, saga.Define("parcel", keys.Order, inOrder(api.step("pack"), api.step("ship"))), true)
+		},
+		"with a step that starts a run that needs a signal": func(api *fakeAPI) testCase {
+			c := starting(api, saga.Define("parcel", keys.Order, func(r *saga.Run, _ string) (string, error) { return approval.Receive(r, 0) }), false)
+			c.Signal = approve
+			return c
+		},
+		"with a step that starts the next run of its own saga": func(api *fakeAPI) testCase {
+			var c testCase
+			c = caseOf(func(r *saga.Run, in string) (string, error) {
+				if in == "next month" {
+					return api.step("charge").Call(r, in)
+				}
+				return inOrder(api.step("charge"), step{Name: "renew", Final: true, Do: func(ctx context.Context, call *saga.Call, _ string) (string, error) {
+					_, err := c.Saga.Start(ctx, call.Engine(), "next month")
+					return "", err
+				}})(r, in)
+			})
+			return c
 		},
 		"with a signal that has no timeout": func(api *fakeAPI) testCase {
 			c := caseOf(func(r *saga.Run, in string) (string, error) {
@@ -293,6 +450,17 @@ func TestWaitsTakeNoRealTimeOverHTTP(t *testing.T) {
 		assert.Positive(t, endings[ending], ending)
 	}
 	t.Log(opened, "scenarios")
+}
+
+// A bubble would hide a step that hangs in a dead process until its timeout.
+func TestAStepStartsARunOnTheRealClock(t *testing.T) {
+	t.Parallel()
+	require.NoError(t, sagatest.Check(t.Context(), func() testCase {
+		api := &fakeAPI{}
+		c := starting(api, saga.Define("parcel", keys.Order, inOrder(api.step("pack"))), false)
+		c.Effects = api.effects
+		return c
+	}))
 }
 
 func TestPrepareRunsBeforeTheSaga(t *testing.T) {

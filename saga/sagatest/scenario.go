@@ -18,6 +18,13 @@ type scenario struct {
 	crash     int    // the commit at which the process dies, from 1
 	committed bool   // that commit is applied first
 	late      bool   // the next process starts long afterwards
+	// sameAnswers has every call after the crash end as it did before, so that
+	// only the saga's own code can change the result.
+	sameAnswers bool
+
+	// omit is a call of another trial that here succeeds without being made, to
+	// see whose effect that takes away. Such a trial is not judged.
+	omit *call
 }
 
 // target is a step, found by the order in which keys are reached: the keys
@@ -41,11 +48,16 @@ func (s *search) explore() (err error) {
 	if s.plain, err = s.try(scenario{}, nil); err != nil || len(s.problems) > 0 {
 		return err
 	}
+	if err := s.findDroppedEffects(); err != nil || len(s.problems) > 0 {
+		return err
+	}
 	if err := s.disturb(s.plain, 0, s.plain.calls); err != nil {
 		return err
 	}
-	if _, err := s.try(scenario{crash: s.plain.commits, late: true}, s.plain); err != nil {
-		return err
+	for _, same := range []bool{false, true} {
+		if _, err := s.try(scenario{crash: s.plain.commits, late: true, sameAnswers: same}, s.plain); err != nil {
+			return err
+		}
 	}
 	if s.plain.signal != nil {
 		if err := s.branch(scenario{silent: true}, true); err != nil {
@@ -90,7 +102,10 @@ func (s *search) disturb(path *trial, skip int, calls []*call) error {
 	for n := skip + 1; n <= path.commits; n++ {
 		before, after := path.scenario, path.scenario
 		before.crash, after.crash, after.committed = n, n, true
-		all = append(all, before, after)
+		if all = append(all, before, after); slices.Contains(path.completions, n) {
+			before.sameAnswers = true
+			all = append(all, before)
+		}
 	}
 	for _, sc := range all {
 		if _, err := s.try(sc, path); err != nil {
@@ -107,13 +122,17 @@ func (s *search) try(sc scenario, path *trial) (*trial, error) {
 		return nil, err
 	}
 	t.judge(s.plain, path)
+	s.collect(t)
+	return t, nil
+}
+
+func (s *search) collect(t *trial) {
 	for _, f := range t.findings {
 		if !slices.Contains(s.seen, f.topic) {
 			s.seen = append(s.seen, f.topic)
 			s.problems = append(s.problems, fmt.Errorf("%s: %s\n\tscenario: %s", f.kind, f.text, t.story()))
 		}
 	}
-	return t, nil
 }
 
 // story tells the faults that the trial met, in order.

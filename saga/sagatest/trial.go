@@ -36,17 +36,20 @@ type trial struct {
 	subject
 	store *timeline
 
-	cancelled bool
+	cancelled []saga.Ref
 	reports   []*saga.Report // of every run at the end, the first started first
 	effected  []Effect
 	findings  []finding
 
-	mu       sync.Mutex // guards the rest while a process lives
-	refs     []saga.Ref
-	calls    []*call
-	commits  int
-	lastCall *call
-	happened []string
+	mu          sync.Mutex // guards the rest while a process lives
+	refs        []saga.Ref
+	started     []saga.Ref // those that the Case's input made, and no step or parent
+	calls       []*call
+	commits     int
+	lastCall    *call
+	happened    []string
+	completions []int            // the commits that completed a run
+	lost        *driver.RunWrite // one of those, if the crash kept it from the store
 	// How many calls and commits came before the latest rejection or cancel.
 	turnCalls, turnCommits int
 	unwinding              bool
@@ -137,8 +140,10 @@ func (t *trial) intervene(ctx context.Context, e *saga.Engine) (more bool, err e
 			return false, fmt.Errorf("in Signal: %w", err)
 		}
 	}
-	if t.silent && !t.cancelled && t.store.passed > patience {
-		return true, t.cancel(ctx, e)
+	if t.silent && t.store.passed > patience {
+		if acted, err := t.cancelWaiting(ctx, e, runs); acted || err != nil {
+			return acted, err
+		}
 	}
 	wait, due, err := t.store.untilDue(ctx, t.refs)
 	if err != nil || !due || t.store.passed > maxTime {
@@ -153,7 +158,7 @@ func unfinished(run driver.StoredRun) bool { return run.State != "" && !run.Stat
 // Parking for one is safe, so it is no finding, unless no fault explains it.
 func (t *trial) resolve(ctx context.Context, e *saga.Engine, ref saga.Ref) (acted bool, err error) {
 	report, err := inspect(ctx, e, ref)
-	if err != nil || len(t.happened) == 0 || report.Cause.Code == codeDrift {
+	if err != nil || len(t.happened) == 0 || report.Cause.Code == codeDrift || report.Cause.Code == codeRepeated {
 		return false, err
 	}
 	for _, step := range report.Steps {
@@ -161,8 +166,8 @@ func (t *trial) resolve(ctx context.Context, e *saga.Engine, ref saga.Ref) (acte
 		if step.State != "unknown" || !step.Settleable || step.Name != report.Cause.Step || c.settled {
 			continue
 		}
-		if c.faulted && c.target == t.abandon && !t.cancelled {
-			return true, t.cancel(ctx, e)
+		if c.faulted && c.target == t.abandon && len(t.cancelled) == 0 {
+			return t.cancel(ctx, e, ref)
 		}
 		c.settled = true
 		return true, e.Settle(ctx, ref.Saga, report.Key, saga.Settlement{Step: step.ID, Attempts: step.Attempts, Result: c.result}, operator)
@@ -170,14 +175,35 @@ func (t *trial) resolve(ctx context.Context, e *saga.Engine, ref saga.Ref) (acte
 	return false, nil
 }
 
-func (t *trial) cancel(ctx context.Context, e *saga.Engine) error {
-	t.cancelled, t.happened = true, append(t.happened, "the run is cancelled")
-	t.turn()
-	key, err := keys.Parse(t.refs[0].Key)
-	if err != nil {
-		return err
+// cancelWaiting cancels one more of the runs that have not ended.
+func (t *trial) cancelWaiting(ctx context.Context, e *saga.Engine, runs []driver.StoredRun) (acted bool, err error) {
+	for _, run := range runs {
+		if unfinished(run) {
+			if acted, err := t.cancel(ctx, e, run.Ref); acted || err != nil {
+				return acted, err
+			}
+		}
 	}
-	return e.Cancel(ctx, t.name, key, operator)
+	return false, nil
+}
+
+// cancel cancels a run's outermost parent, unless it has done so before. That
+// is the Case's run, or one that a step started.
+func (t *trial) cancel(ctx context.Context, e *saga.Engine, ref saga.Ref) (acted bool, err error) {
+	run, err := inspect(ctx, e, ref)
+	switch {
+	case err != nil || slices.Contains(t.cancelled, ref):
+		return false, err
+	case run.Parent != nil:
+		return t.cancel(ctx, e, *run.Parent)
+	}
+	story := "the run is cancelled"
+	if !slices.Contains(t.started, ref) {
+		story = fmt.Sprintf("the run of saga %s (key %s) is cancelled", ref.Saga, ref.Key)
+	}
+	t.cancelled, t.happened = append(t.cancelled, ref), append(t.happened, story)
+	t.turn()
+	return true, e.Cancel(ctx, ref.Saga, run.Key, operator)
 }
 
 func (t *trial) turn() { t.turnCalls, t.turnCommits = len(t.calls), t.commits }
@@ -197,7 +223,7 @@ func (t *trial) collect(ctx context.Context, e *saga.Engine) error {
 	if t.effects != nil {
 		t.effected = t.effects()
 	}
-	if t.verify != nil {
+	if t.verify != nil && t.omit == nil {
 		if err := t.verify(t.reports[0]); err != nil {
 			t.report(verifyFailed, "", "%v", err)
 		}

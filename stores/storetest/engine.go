@@ -11,6 +11,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
 
 var engineChecks = []check{
@@ -38,7 +39,7 @@ var engineChecks = []check{
 		numbers := make([]int64, 8)
 		t.race(len(numbers), func(i int) (err error) {
 			// A caller that is told of a failure to start may always start again.
-			for err = errCut; errors.Is(err, errCut); {
+			for err = faulty.ErrCut; errors.Is(err, faulty.ErrCut); {
 				numbers[i], err = issue.Run(ctx, p.engine, order{ID: fmt.Sprint(i)})
 			}
 			return err
@@ -169,7 +170,7 @@ func recoverRun(t *tester) {
 	case <-ctx.Done():
 		t.Fatal("the send never began")
 	}
-	first.dead.Store(true)
+	first.Cut()
 
 	var world effects
 	issue := invoicing(saga.Step[order, string]{Name: "send", Do: func(_ context.Context, call *saga.Call, o order) (string, error) {
@@ -180,7 +181,7 @@ func recoverRun(t *tester) {
 	t.awaitState(keys.Order("1"), saga.Completed)
 	finished := t.find(&run{ref: saga.Ref{Saga: sagaName, Key: keys.Order("1").String()}})
 
-	first.dead.Store(false)
+	first.Restore()
 	thaw()
 	require.NoError(t, first.engine.Stop(ctx))
 	require.Equal(t, finished, t.find(&run{ref: finished.Ref}))

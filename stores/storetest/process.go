@@ -2,7 +2,6 @@ package storetest
 
 import (
 	"context"
-	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -13,37 +12,24 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
-	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
-
-var errCut = errors.New("storetest: the connection was cut")
 
 // process is an engine at work behind a connection that can fail.
 type process struct {
-	saga.Store
+	*faulty.Store
 	engine *saga.Engine
 
-	dead    atomic.Bool // nothing that it writes arrives
 	lossy   atomic.Bool // every other commit applies, but reports an error
 	commits atomic.Int64
 }
 
-func (p *process) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
-	if p.dead.Load() {
-		return nil, errCut
+func (p *process) around(_ context.Context, call *faulty.Call, do func() error) error {
+	err := do()
+	if call.Method == "Commit" && p.lossy.Load() && p.commits.Add(1)%2 == 1 {
+		return faulty.ErrCut
 	}
-	applied, err := p.Store.Commit(ctx, writes)
-	if p.lossy.Load() && p.commits.Add(1)%2 == 1 {
-		return nil, errCut
-	}
-	return applied, err
-}
-
-func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	if p.dead.Load() {
-		return driver.Claimed{}, errCut
-	}
-	return p.Store.Claim(ctx, claim)
+	return err
 }
 
 // longLease outlasts any pause of a busy machine.
@@ -51,13 +37,14 @@ const longLease = time.Minute
 
 func (t *tester) boot(lease time.Duration, sagas ...saga.Definition) *process {
 	t.Helper()
-	p := &process{Store: t.store}
+	p := new(process)
+	p.Store = faulty.New(t.store, p.around)
 	var err error
 	p.engine, err = saga.New(saga.Config{Store: p, Lease: lease, Poll: 20 * time.Millisecond, Logger: slog.New(slog.DiscardHandler)}, sagas...)
 	require.NoError(t, err)
 	go p.engine.Work(context.Background())
 	t.Cleanup(func() {
-		p.dead.Store(false)
+		p.Restore()
 		ctx, cancel := context.WithTimeout(context.Background(), 5*time.Second)
 		defer cancel()
 		_ = p.engine.Stop(ctx) // a check that failed may have left a step hanging

@@ -4,12 +4,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/folio/folio/saga"
-	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/stores/storetest/faulty"
 )
 
 const lease = 15 * time.Second
@@ -35,13 +36,13 @@ var (
 
 // process is an engine, and the store as that engine sees it.
 type process struct {
-	saga.Store
+	*faulty.Store
 	trial  *trial
 	slot   int
 	engine *saga.Engine
 
-	dead, replaced atomic.Bool
-	thaw           atomic.Pointer[time.Time]
+	replaced atomic.Bool
+	thaw     atomic.Pointer[time.Time]
 }
 
 func (t *trial) newEngine(store saga.Store) *saga.Engine {
@@ -56,7 +57,8 @@ func (t *trial) newEngine(store saga.Store) *saga.Engine {
 
 // boot starts a process in one of the two slots.
 func (t *trial) boot(slot int) {
-	p := &process{Store: t.store, trial: t, slot: slot}
+	p := &process{trial: t, slot: slot}
+	p.Store = faulty.New(t.store, p.around)
 	p.engine = t.newEngine(p)
 	t.all.Store(p.engine, p)
 	t.live[slot].Store(p)
@@ -69,7 +71,7 @@ func (t *trial) boot(slot int) {
 
 func (t *trial) isDead(e *saga.Engine) bool {
 	p, _ := t.all.Load(e)
-	return p.(*process).dead.Load()
+	return p.(*process).IsCut()
 }
 
 // replace stops the process and boots another.
@@ -77,7 +79,7 @@ func (p *process) replace(dies bool) {
 	t := p.trial
 	ctx, kill := context.WithCancel(t.ctx)
 	if dies {
-		p.dead.Store(true)
+		p.Cut()
 		kill()
 	}
 	t.background.Go(func() {
@@ -89,20 +91,22 @@ func (p *process) replace(dies bool) {
 	})
 }
 
-// cutOff waits out a freeze, and reports whether the process is dead.
-func (p *process) cutOff() bool {
+// awaitThaw waits out a freeze.
+func (p *process) awaitThaw() {
 	if until := p.thaw.Load(); until != nil {
 		time.Sleep(time.Until(*until))
 	}
-	return p.dead.Load()
 }
 
-// through makes one call of the store, with the fault that is planned for it.
-func through[T any](p *process, method string, call func() (T, error)) (none T, _ error) {
+// around makes one call of the store, with the fault that is planned for it.
+func (p *process) around(_ context.Context, call *faulty.Call, do func() error) error {
+	if !affectsRuns(call) {
+		return do()
+	}
 	t := p.trial
 	f := t.plan[t.storeCalls.Add(1)]
 	if f != "" {
-		t.logf("process %d: %s of %s", p.slot, f, method)
+		t.logf("process %d: %s of %s", p.slot, f, call.Method)
 	}
 	strike := func(dies, frozen fault) {
 		switch f {
@@ -120,53 +124,27 @@ func through[T any](p *process, method string, call func() (T, error)) (none T, 
 	if f == shutDown {
 		p.replace(false)
 	}
-	if strike(diesBefore, frozenBefore); p.cutOff() || f == refused {
-		return none, errStore
+	strike(diesBefore, frozenBefore)
+	if p.awaitThaw(); p.IsCut() || f == refused {
+		return errStore
 	}
-	v, err := call()
-	if strike(diesAfter, frozenAfter); p.cutOff() || f == ackLost {
-		return none, errStore
+	err := do()
+	strike(diesAfter, frozenAfter)
+	if p.awaitThaw(); f == ackLost {
+		return errStore
 	}
-	return v, err
+	return err
 }
 
-// A process's announcements of its sagas change no run, so they meet no faults.
-func announcement(key string) bool { return strings.Contains(key, "folio.sagas") }
-
-func (p *process) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
-	if w := writes[0]; len(writes) == 1 && len(w.Records) == 1 && announcement(w.Records[0].Key) {
-		return p.Store.Commit(ctx, writes)
+// affectsRuns is false for listings, gauges and a process's announcements of its
+// sagas, which meet no faults.
+func affectsRuns(call *faulty.Call) bool {
+	keys := call.Keys
+	if len(call.Writes) == 1 {
+		for _, record := range call.Writes[0].Records {
+			keys = append(keys, record.Key)
+		}
 	}
-	return through(p, "Commit", func() ([]driver.Applied, error) { return p.Store.Commit(ctx, writes) })
-}
-
-func (p *process) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
-	if len(keys) == 1 && announcement(keys[0]) {
-		return p.Store.Records(ctx, keys)
-	}
-	return through(p, "Records", func() ([]driver.Record, error) { return p.Store.Records(ctx, keys) })
-}
-
-func (p *process) Find(ctx context.Context, refs []saga.Ref) ([]driver.StoredRun, error) {
-	return through(p, "Find", func() ([]driver.StoredRun, error) { return p.Store.Find(ctx, refs) })
-}
-
-func (p *process) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	return through(p, "Claim", func() (driver.Claimed, error) { return p.Store.Claim(ctx, claim) })
-}
-
-func (p *process) Journal(ctx context.Context, id saga.RunID, skip int64) ([][]byte, error) {
-	return through(p, "Journal", func() ([][]byte, error) { return p.Store.Journal(ctx, id, skip) })
-}
-
-func (p *process) Now(ctx context.Context) (time.Time, error) {
-	return through(p, "Now", func() (time.Time, error) { return p.Store.Now(ctx) })
-}
-
-func (p *process) Numbers(ctx context.Context, query saga.NumberQuery) (_ []saga.Number, last int64, err error) {
-	numbers, err := through(p, "Numbers", func() (numbers []saga.Number, err error) {
-		numbers, last, err = p.Store.Numbers(ctx, query)
-		return numbers, err
-	})
-	return numbers, last, err
+	announces := len(keys) == 1 && strings.Contains(keys[0], "folio.sagas")
+	return !announces && !slices.Contains([]string{"Count", "List", "Scan"}, call.Method)
 }
