@@ -23,6 +23,7 @@ func TestRunsSavedMidwayFinishByThemselves(t *testing.T) {
 		} {
 			t.Run(name, func(t *testing.T) { check(ctx, t, o) })
 		}
+		t.Run("pruning", func(t *testing.T) { pruneAll(ctx, t, o) })
 	})
 }
 
@@ -122,4 +123,23 @@ func finishDocuments(ctx context.Context, t *testing.T, o *office) {
 		audit = append(audit, line.Status)
 	}
 	assert.Equal(t, []steps.Status{steps.Sent, steps.Sent, steps.Sent, steps.Accepted, steps.Sent, steps.Sent, steps.Sent}, audit)
+}
+
+// What was filed and answered stays, whichever release sent it or finished it.
+func pruneAll(ctx context.Context, t *testing.T, o *office) {
+	ledger, before := steps.NewLedger(o.Engine), map[revised]steps.Evidence{}
+	for _, in := range []revised{{"corrected", 1}, {"corrected", 2}, {"correcting", 2}, {"judged", 1}, {"throttled", 1}} {
+		before[in] = must(ledger.Evidence(ctx, in.key()))
+		require.Contains(t, string(before[in].Body), in.key().String()+" old release")
+		require.NotEmpty(t, before[in].Replies)
+	}
+	require.Positive(t, must(o.Prune(ctx, 0, 1000)))
+	require.True(t, must(o.Inspect(ctx, "issue", revised{"corrected", 2}.key())).Pruned)
+	assert.Empty(t, must(o.Inspect(ctx, "pay", keys.Order("lost"))).Steps)
+	for in, want := range before {
+		got := must(ledger.Evidence(ctx, in.key()))
+		assert.Equal(t, want.Body, got.Body, in)
+		assert.Equal(t, want.Replies, got.Replies, in)
+		assert.Equal(t, want.Answer, got.Answer, in)
+	}
 }
