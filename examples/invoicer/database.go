@@ -14,16 +14,20 @@ import (
 	"github.com/folio/folio/stores/bunstore"
 )
 
-// upgrade moves an existing database to this release's schema.
 func upgrade(ctx context.Context, args []string) error {
 	f := newFlags("upgrade", "--db DB")
 	db := f.String("db", "", "the `database`: "+stores.Usage)
 	if err := f.parseAlone(args, "db"); err != nil {
 		return err
 	}
-	store, err := stores.OpenExisting(ctx, *db)
+	return upgradeExisting(ctx, *db)
+}
+
+// upgradeExisting moves a database to this release's schema, and creates none.
+func upgradeExisting(ctx context.Context, location string) error {
+	store, err := stores.OpenExisting(ctx, location)
 	if errors.Is(err, bunstore.ErrOldSchema) {
-		store, err = stores.Open(ctx, *db)
+		store, err = stores.Open(ctx, location)
 	}
 	if err != nil {
 		return err
@@ -57,7 +61,7 @@ func readable(ctx context.Context, location string, read func(location string) e
 	if err := copyDatabase(ctx, location, copied); err != nil {
 		return fmt.Errorf("copying the database of an earlier release to read it: %w", err)
 	}
-	if err := upgrade(ctx, []string{"--db", copied}); err != nil {
+	if err := upgradeExisting(ctx, copied); err != nil {
 		return err
 	}
 	return read(copied)
