@@ -275,7 +275,7 @@ func TestTheSameNumberOfAnotherYearIsAnotherAnnulment(t *testing.T) {
 		time.Sleep(time.Until(time.Date(2026, 12, 31, 23, 0, 0, 0, time.UTC)))
 		s := newShop(t, memory.New())
 		s.provider, s.invoices.Yearly = outage(time.Now(), new([]steps.Request)), time.UTC
-		s.invoices.Format = func(n steps.Number) string { return fmt.Sprint("F", n.Counter) }
+		s.invoices.Format, s.invoices.RepeatYearly = func(n steps.Number) string { return fmt.Sprint("F", n.Counter) }, true
 		openSlowly(t, s)
 		for _, year := range []int{2026, 2027} {
 			sent := s.sold(strconv.Itoa(year))
@@ -301,8 +301,10 @@ func TestARequestThatOvertakesItsInvoiceWaitsForIt(t *testing.T) {
 		require.NoError(t, err)
 		assert.Contains(t, []steps.Status{steps.Void, steps.Annulled}, receipt.Status)
 
-		_, err = s.annul.Run(s.ctx, s.engine, annulment("never started"))
-		assert.ErrorIs(t, err, steps.ErrReference)
+		never := start(s, s.annul, annulment("never started"))
+		s.waits("annul", annulment("never started").Key(), "entry_awaited")
+		require.NoError(t, s.engine.Cancel(s.ctx, "annul", annulment("never started").Key(), rigtest.Operator))
+		assert.ErrorIs(t, second(never.Wait(s.ctx)), saga.ErrCancelled)
 	})
 }
 

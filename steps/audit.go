@@ -22,7 +22,8 @@ type Line struct {
 // Audit streams the explanation of every counter of a book above after, in
 // order. It assumes nothing: a counter that the store has no row for, a row that
 // is repeated or beyond the counter, and a row with no document or with two are
-// each Unexplained. Of the book it needs only Series and Year.
+// each Unexplained. So is a document that a late verdict has left as the second
+// invoice of its sale, or credited beyond its total. Of the book it needs only Series and Year.
 func (l Ledger) Audit(ctx context.Context, book Book, after int64) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		a := auditor{Ledger: l, book: book, sequence: sequence(book.Series, book.Year), done: max(after, 0), yield: yield}
@@ -86,13 +87,34 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 			line.Reason = fmt.Sprintf("both %s and %s have the number", overturned.Key, doc.Key)
 		default:
 			// A process that died on taking the number has yet to record it.
-			line.Entry, line.Counter = cmp.Or(overturned, doc).entry(), counter
+			doc = cmp.Or(overturned, doc)
+			line.Entry, line.Counter = doc.entry(), counter
+			if fault := all.fault(doc); fault != "" {
+				line.Status, line.Reason = Unexplained, fault
+			}
 		}
 		if err = a.skipTo(ctx, min(counter-1, last)); err == nil {
 			err = a.emit(line)
 		}
 	}
 	return err
+}
+
+// fault says what a late verdict has left wrong with doc, if anything.
+func (all revisions) fault(doc *storedEntry) string {
+	other := all.last(func(s *storedEntry) bool { return s != doc && s.inForce() })
+	// A revision that was in force when its sale was annulled stands only if that failed, which its run says.
+	ended := all.last(func(s *storedEntry) bool { return s.Withdrawn && (!s.inForce() || s.AnnulReason == "") })
+	switch {
+	case doc.Total.IsPositive() && doc.credited().GreaterThan(doc.Total):
+		return fmt.Sprintf("its credit notes add up to %s, and its total is %s", doc.credited(), doc.Total)
+	case !doc.inForce():
+	case other != nil:
+		return fmt.Sprintf("both %s and %s are in force; annul one by its number or clave", doc.Key, other.Key)
+	case ended != nil && doc.AnnulReason == "":
+		return "it is in force although its sale was annulled; annul it with the next Version"
+	}
+	return ""
 }
 
 // skipTo explains the counters up to end, which have no rows.

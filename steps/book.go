@@ -3,6 +3,7 @@ package steps
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 
@@ -22,6 +23,9 @@ type storedBook struct {
 	Series string `json:"series"`
 	Year   int    `json:"year,omitzero"`
 	Seeds  []span `json:"seeds,omitzero"`
+	// Indexed reports that no number of the series, in any year, was printed
+	// under storage format 1, so that all are in bearers.
+	Indexed bool `json:"indexed,omitzero"`
 }
 
 // span is the counters above After, up to and including Through.
@@ -32,12 +36,47 @@ type span struct {
 
 var storedBooks = saga.Table[storedBook]{Name: "steps.books"}
 
-func ensureBook(tx *saga.Tx, series string, year int) error {
-	_, found, err := storedBooks.Get(tx, sequence(series, year))
-	if found || err != nil {
-		return err
+// bookCount changes with each new book of a tenant, which wakes the steps that
+// wait for a number of any series.
+var bookCount = saga.Table[int]{Name: "steps.book-count"}
+
+const bookCountKey = "all"
+
+// findBook returns a book as it is stored, or else as it is to be stored.
+func (l Ledger) findBook(ctx context.Context, series string, year int) (storedBook, error) {
+	found, err := storedBooks.Read(ctx, l.engine, sequence(series, year))
+	if book, ok := found[sequence(series, year)]; ok || err != nil {
+		return book, err
 	}
-	return storedBooks.Put(tx, sequence(series, year), storedBook{Series: series, Year: year})
+	book := storedBook{Series: series, Year: year, Indexed: true}
+	for other, err := range storedBooks.Scan(ctx, l.engine, "", "") {
+		if err != nil {
+			return book, err
+		}
+		book.Indexed = book.Indexed && (other.Value.Series != series || other.Value.Indexed)
+	}
+	return book, nil
+}
+
+// ensureBook stores a book unless it is there, and returns what is stored.
+func ensureBook(tx *saga.Tx, book storedBook) (storedBook, error) {
+	name := sequence(book.Series, book.Year)
+	if stored, found, err := storedBooks.Get(tx, name); found || err != nil {
+		return stored, err
+	}
+	count, _, err := bookCount.Get(tx, bookCountKey)
+	return book, errors.Join(err, bookCount.Put(tx, bookCountKey, count+1), storedBooks.Put(tx, name, book))
+}
+
+func (l Ledger) seriesNames(ctx context.Context) (names []string, err error) {
+	for book, err := range storedBooks.Scan(ctx, l.engine, "", "") {
+		if err != nil {
+			return nil, err
+		}
+		names = append(names, book.Value.Series)
+	}
+	slices.Sort(names)
+	return slices.Compact(names), nil
 }
 
 // seedAt returns the seed that passed over a counter.
@@ -95,19 +134,24 @@ func (l Ledger) Seed(ctx context.Context, series Series, year int, last int64) e
 		return nil
 	}
 	name := sequence(series.Name, year)
+	book, err := l.findBook(ctx, series.Name, year)
+	if err != nil {
+		return err
+	}
 	return l.engine.Update(ctx, func(tx *saga.Tx) error {
 		// The counter is read first: a seed that moved it is then in the stored book.
 		from, err := tx.Seed(name, last)
 		if err != nil {
 			return err
 		}
-		c, _, err := storedBooks.Get(tx, name)
+		c, err := ensureBook(tx, book)
 		switch {
 		case err != nil || slices.ContainsFunc(c.Seeds, func(s span) bool { return s.Through == last }):
 			return err
 		case from > last:
 			return fmt.Errorf("steps: series %s stands at %d, and cannot go back to %d", series.Name, from, last)
 		}
-		return storedBooks.Put(tx, name, storedBook{Series: series.Name, Year: year, Seeds: append(c.Seeds, span{from, last})})
+		c.Seeds = append(slices.Clip(c.Seeds), span{from, last})
+		return storedBooks.Put(tx, name, c)
 	})
 }

@@ -15,8 +15,8 @@ import (
 type Credit struct {
 	// Key is the note's own, such as keys.Return gives.
 	Key keys.Key `json:"key"`
-	// Invoice names the invoice. A Key stands for its latest revision. One
-	// that was issued before Folio is entered with Ledger.Import first.
+	// Invoice names the invoice. A Key stands for its revision in force. One
+	// that was issued before Folio is entered with Ledger.Import.
 	Invoice Reference `json:"invoice"`
 	// Amount is above zero, in the invoice's currency.
 	Amount decimal.Decimal `json:"amount"`
@@ -31,9 +31,11 @@ func (c Credit) check() error {
 	return cmp.Or(checkAmount("amount", c.Amount), checkAmount("invoice's total", c.InvoiceTotal), c.Invoice.checkFindable())
 }
 
-// CreditNote credits part or all of an invoice. It waits for the invoice's
-// outcome and verdict, reserves the amount, and only then numbers, renders and
-// sends as Issue does. Render gets the invoice in Refers and the amount in Total.
+// CreditNote credits part or all of an invoice. It waits for the invoice, however
+// late that comes, and for its outcome and verdict. It then reserves the amount,
+// and only then numbers, renders and sends as Issue does.
+//
+// Render gets the invoice in Refers and the amount in Total.
 //
 // Notes never add up to more than their invoice: one that would is rejected
 // with ErrOverCredit. A rejected note frees its amount; an unknown one keeps it.
@@ -62,52 +64,74 @@ func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Rece
 }
 
 // reserve enters a note in the ledger with its share, and returns its draft.
-func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (draft Document, err error) {
+func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (Document, error) {
+	return p.withInvoice(ctx, call, c, func(invoices, notes *documentTx, invoice *storedEntry) error {
+		if note := notes.get(c.Key); note != nil {
+			return because(ErrStatus, "the key %s belongs to a document that is already %s", c.Key, note.status())
+		}
+		if err := invoice.learnTotal(c.InvoiceTotal); err != nil {
+			return err
+		}
+		if _, some := invoice.remainder(); some && invoice.held() && invoice.Total.IsZero() {
+			return because(ErrInvalid, "%s was sent without a Total, so the credit needs an InvoiceTotal", invoice.Key)
+		}
+		return takeShare(invoices, notes, invoice, call, c)
+	})
+}
+
+// withInvoice waits until a note's invoice has come and has an outcome, and then
+// calls take in a transaction. It returns the draft if the run has reserved a share,
+// in this attempt or an earlier one.
+func (p Provider) withInvoice(ctx context.Context, call *saga.Call, c Credit,
+	take func(invoices, notes *documentTx, invoice *storedEntry) error,
+) (draft Document, err error) {
 	key, err := resolve(ctx, call, c.Invoice, (*storedEntry).creditable)
 	if err != nil {
 		return draft, err
 	}
-	if !c.Invoice.Key.IsZero() {
-		all, err := NewLedger(call.Engine()).revisions(ctx, key)
-		if err != nil {
-			return draft, err
-		}
-		if len(all) > 0 {
-			key = all.latest().Key
-		}
-	}
 	if key.Base() == c.Key.Base() {
 		return draft, because(ErrInvalid, "a credit note needs a key of its own, and not the invoice's %s", key)
 	}
-	err = p.withOutcome(ctx, call, key, func(invoices *documentTx, invoice *storedEntry, waitForOutcome func() error) error {
+	pick := func(all revisions) *storedEntry { return c.Invoice.revision(all, false) }
+	err = p.withOutcome(ctx, call, key, pick, func(invoices *documentTx, invoice *storedEntry, waitForOutcome func() error) error {
 		notes, err := openDocument(invoices.tx, c.Key)
-		if err != nil {
-			return err
+		draft = Document{}
+		switch {
+		case err != nil || notes.get(c.Key).reservedBy(call.Run):
+		case !invoice.creditable():
+			err = because(ErrStatus, "%s is a %s, which cannot be credited", invoice.Key, invoice.Kind)
+		case invoice.open():
+			err = waitForOutcome()
+		case call.Cause == nil && c.Invoice.awaitsRevision(invoices.revisions, invoice):
+			err = wait(invoices.tx, untilWoken, "revision_awaited", "it waits for a revision of %s, which is rejected", invoice.Key)
+		default:
+			err = take(invoices, notes, invoice)
 		}
-		if note := notes.get(c.Key); note != nil {
-			if draft = note.draft(); note.Reserved && note.Run == call.Run {
-				return nil // an earlier attempt got this far
-			}
-			return because(ErrStatus, "the key %s belongs to a document that is already %s", c.Key, note.status())
+		if note := notes.get(c.Key); err == nil && note.reservedBy(call.Run) {
+			draft = note.draft()
 		}
-		if !invoice.creditable() {
-			return because(ErrStatus, "%s is a %s, which cannot be credited", invoice.Key, invoice.Kind)
-		}
-		if invoice.open() {
-			return waitForOutcome()
-		}
-		note, err := notes.getOrAdd(c.Key, call.Run)
-		if err = cmp.Or(err, invoice.learnTotal(c.InvoiceTotal)); err == nil {
-			err = invoice.admit(c.Amount)
-		}
-		if err != nil {
-			return err
-		}
-		draft = note.reserve(KindCreditNote, invoice, c.Amount)
-		return errors.Join(invoices.save(invoice), notes.save(note))
+		return err
 	})
 	return draft, err
 }
+
+// awaitsRevision reports that doc is rejected, and that r would name its revision.
+func (r Reference) awaitsRevision(all revisions, doc *storedEntry) bool {
+	return doc.Status == Rejected && all.revisable() && (!r.Key.IsZero() || r.Clave == "" && doc == all.heldNumber())
+}
+
+func takeShare(invoices, notes *documentTx, invoice *storedEntry, call *saga.Call, c Credit) error {
+	note, err := notes.getOrAdd(c.Key, call.Run)
+	if err = cmp.Or(err, invoice.admit(c.Amount)); err != nil {
+		return err
+	}
+	note.Run = call.Run // another run may have numbered it
+	note.reserve(KindCreditNote, invoice, c.Amount)
+	return errors.Join(invoices.save(invoice), notes.save(note))
+}
+
+// reservedBy is false for a nil entry.
+func (s *storedEntry) reservedBy(run saga.Ref) bool { return s != nil && s.Reserved && s.Run == run }
 
 func (s *storedEntry) learnTotal(total decimal.Decimal) error {
 	switch {
@@ -125,9 +149,7 @@ func (s *storedEntry) admit(amount decimal.Decimal) error {
 	switch left, some := s.remainder(); {
 	case !s.held():
 		return because(ErrStatus, "%s is %s, so there is nothing to credit", s.Key, s.Status)
-	case some && !amount.IsZero() && s.Total.IsZero():
-		return because(ErrInvalid, "%s was sent without a Total, so the credit needs an InvoiceTotal", s.Key)
-	case !some || amount.GreaterThan(left) || amount.IsZero() && len(s.Credits) > 0:
+	case !some || amount.GreaterThan(left) && !s.Total.IsZero() || amount.IsZero() && len(s.Credits) > 0:
 		return because(ErrOverCredit, "%s is left of %s, which is less than %s", left, s.Key, amount)
 	case len(s.Credits) >= maxShares:
 		return because(ErrOverCredit, "an invoice is limited to %d credit notes", maxShares)

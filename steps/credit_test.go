@@ -114,17 +114,19 @@ func TestAnInvoiceFromBeforeFolioCanBeCredited(t *testing.T) {
 			r.Credit.Invoice = steps.Reference{Clave: old.Clave}
 			return r
 		}
-		assert.ErrorIs(t, s.open().refund(byClave(1, "10")), steps.ErrReference)
+		early := start(s.open(), s.credit, byClave(2, "30"))
+		s.waits("credit", keys.Return("7", 2), "entry_awaited")
 
 		for range 2 {
 			require.NoError(t, s.ledger.Import(s.ctx, old, hundred, decimal.NewFromInt(50)))
 		}
+		assert.ErrorIs(t, s.ledger.Import(s.ctx, old, hundred, decimal.NewFromInt(60)), saga.ErrConflict)
 		twin := old
 		twin.Key = keys.Order("seven")
 		assert.ErrorIs(t, s.ledger.Import(s.ctx, twin, hundred, decimal.Zero), saga.ErrConflict)
 		assert.ErrorIs(t, s.ledger.Import(s.ctx, old, hundred.Add(hundred), decimal.Zero), saga.ErrConflict)
 
-		require.NoError(t, s.refund(byClave(2, "30")))
+		s.result(early)
 		assert.Contains(t, string(sim.Documents()[0].Body), old.Clave)
 		assert.ErrorIs(t, s.refund(refundOf("7", 3, "30")), steps.ErrOverCredit)
 		_, err := s.sell(order{ID: "7"})

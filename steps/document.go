@@ -10,6 +10,7 @@ import (
 	"github.com/shopspring/decimal"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Document is what is sent. The first attempt freezes it: every retry sends the
@@ -59,9 +60,9 @@ func (d Document) check() error {
 		return fmt.Errorf("its Params are over %d bytes", maxParams)
 	}
 	return cmp.Or(
-		checkText("kind", string(d.Kind), maxIdentifier),
-		checkText("number", d.Number.Text, maxIdentifier),
-		checkText("clave", d.Clave, maxIdentifier),
+		driver.CheckText("kind", string(d.Kind), maxIdentifier),
+		driver.CheckText("number", d.Number.Text, maxIdentifier),
+		driver.CheckText("clave", d.Clave, maxIdentifier),
 		checkAmount("total", d.Total),
 		checkTime(d.FileBy),
 		d.Refers.check(),

@@ -1,10 +1,8 @@
 package steps
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"net/url"
 	"slices"
 	"time"
 
@@ -18,14 +16,9 @@ type documentTx struct {
 	revisions
 }
 
-// The keys of the two indexes are what is indexed, a slash, and a revision's
-// key. A record cannot be deleted, so one that no longer holds is false.
-var (
-	identifiers = saga.Table[bool]{Name: "steps.identifiers"}
-	deadlines   = saga.Table[bool]{Name: "steps.deadlines"}
-)
-
-func identifierPrefix(text string) string { return url.PathEscape(text) }
+// deadlines has a record for each deadline, a slash, and a revision's key. A
+// record cannot be deleted, so one that no longer holds is false.
+var deadlines = saga.Table[bool]{Name: "steps.deadlines"}
 
 func deadlinePrefix(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05") }
 
@@ -66,7 +59,7 @@ func (revs *documentTx) getOrAdd(key keys.Key, run saga.Ref) (*storedEntry, erro
 	case len(revs.revisions) == 0:
 	case revs.latest().Key.Version() > key.Version():
 		return nil, because(ErrStatus, "%s has been replaced by %s", key, revs.latest().Key)
-	case revs.last(func(s *storedEntry) bool { return s.Withdrawn }) != nil:
+	case revs.withdrawn():
 		return nil, because(ErrStatus, "%s cannot be revised, as it has been annulled; a new sale needs a key of its own", key.Base())
 	case len(revs.revisions) >= maxRevisions:
 		return nil, because(ErrStatus, "a document is limited to %d revisions", maxRevisions)
@@ -77,11 +70,6 @@ func (revs *documentTx) getOrAdd(key keys.Key, run saga.Ref) (*storedEntry, erro
 		return nil, because(ErrStatus, "%s cannot be revised, as it is %s", alive.Key, alive.status())
 	}
 	return revs.add(key, run), nil
-}
-
-// current returns the revision that is or may come to be in force, or else the latest.
-func (r revisions) current() *storedEntry {
-	return cmp.Or(r.last(func(s *storedEntry) bool { return !s.notIssued() }), r.latest())
 }
 
 func (revs *documentTx) add(key keys.Key, run saga.Ref) *storedEntry {
@@ -98,22 +86,11 @@ func (revs *documentTx) voidHeldNumber(doc *storedEntry) {
 	}
 }
 
-// identify gives doc the number and the clave that it lacks, and indexes them.
-func (revs *documentTx) identify(doc *storedEntry, number, clave string) (err error) {
-	for field, text := range map[*string]string{&doc.Number: number, &doc.Clave: clave} {
-		if *field == "" && text != "" {
-			*field = text
-			err = errors.Join(err, identifiers.Put(revs.tx, identifierPrefix(text)+"/"+doc.Key.String(), true))
-		}
-	}
-	return err
-}
-
 // listDeadlines updates the index of deadlines, which lists only what is unfiled.
 func (revs *documentTx) listDeadlines() (err error) {
 	for _, s := range revs.revisions {
 		var due time.Time
-		if s == revs.latest() && !s.held() && s.Status != Void {
+		if revs.unfiled(s) {
 			due = s.FileBy
 		}
 		if due.Equal(s.Listed) {
@@ -132,11 +109,14 @@ func (revs *documentTx) listDeadlines() (err error) {
 // recordVerdict records a verdict, unless doc has one that overrules it. If the
 // upload has no receipt yet, the status changes when the receipt is recorded.
 func (revs *documentTx) recordVerdict(doc *storedEntry, verdict Verdict) (err error) {
-	if verdict.overrules(doc.Verdict) {
+	if doc.yieldsTo(verdict) {
 		if len(verdict.Answer) > 0 || doc.Verdict.given() {
 			err = answers.Put(revs.tx, doc.Key.String(), verdict.Answer)
 		}
-		doc.Verdict, doc.Verdict.Answer = verdict, nil
+		doc.Verdict, doc.Verdict.Answer, doc.VerdictHeard = verdict, nil, revs.tx.Now().UTC()
+		if verdict.Status == Accepted && doc.notIssued() && !doc.arrived() {
+			doc.SentAt = doc.VerdictHeard // it was given up as not having arrived, and it had
+		}
 	}
 	switch {
 	case !doc.arrived():

@@ -9,6 +9,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Entry is what the ledger has on one revision of a document.
@@ -33,6 +34,9 @@ type Entry struct {
 	Endpoint string  `json:"endpoint,omitzero"`
 	ID       string  `json:"id,omitzero"`
 	Verdict  Verdict `json:"verdict,omitzero"`
+
+	// HeldAs has the number or clave that its receipt gave, where that is not its own.
+	HeldAs Reference `json:"held_as,omitzero"`
 
 	// Refers is the document that this one credits, annuls or answers.
 	Refers Reference `json:"refers,omitzero"`
@@ -75,6 +79,8 @@ type storedEntry struct {
 	AnnulReason    string            `json:"why,omitzero"`       // set once an annulment is asked for
 	Withdrawn      bool              `json:"withdrawn,omitzero"` // the sale was annulled, so no revision may follow
 
+	VerdictHeard time.Time `json:"verdict_heard,omitzero"` // when Verdict was recorded
+
 	// An imported invoice keeps its series and year here, since Series and Year
 	// mean that one of Folio's counters numbered it.
 	OldSeries string `json:"old_series,omitzero"`
@@ -104,13 +110,23 @@ func (s *storedEntry) status() Status {
 }
 
 func (s *storedEntry) set(status Status, reason string) {
-	s.Status, s.Reason = status, clip(reason, maxReason)
+	s.Status, s.Reason = status, driver.Clip(reason, maxReason)
 }
 
 func (s *storedEntry) arrived() bool { return !s.SentAt.IsZero() }
 
 // held reports that the provider has it, and that no verdict has gone against it.
 func (s *storedEntry) held() bool { return s.Status == Sent || s.Status == Accepted }
+
+// inForce reports that it is held and has not been annulled.
+func (s *storedEntry) inForce() bool { return s.held() && s.status() != Annulled }
+
+// yieldsTo reports whether v replaces the verdict that it has. One that came
+// without a time was given no later than it was heard.
+func (s *storedEntry) yieldsTo(v Verdict) bool {
+	later := v.given() && s.Verdict.At.IsZero() && !s.VerdictHeard.IsZero() && v.At.After(s.VerdictHeard)
+	return later || v.overrules(s.Verdict)
+}
 
 // notIssued reports that it certainly did not issue.
 func (s *storedEntry) notIssued() bool { return s.Status == Rejected || s.Status == Void }
@@ -128,81 +144,20 @@ func (s *storedEntry) creditable() bool { return s.Kind == KindInvoice || s.Kind
 // remainder returns what is left to credit, which is zero if the total is not
 // known, and whether anything is.
 func (s *storedEntry) remainder() (left decimal.Decimal, some bool) {
-	if len(s.Credits) == 0 {
-		return decimal.Max(s.Total, decimal.Zero), true
+	if slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Amount.IsZero() }) {
+		return decimal.Zero, false
 	}
-	left = s.Total
+	left = s.Total.Sub(s.credited())
+	return decimal.Max(left, decimal.Zero), left.IsPositive() || len(s.Credits) == 0 || s.Total.IsZero()
+}
+
+func (s *storedEntry) credited() (sum decimal.Decimal) {
 	for _, share := range s.Credits {
-		if share.Amount.IsZero() {
-			return decimal.Zero, false
-		}
-		left = left.Sub(share.Amount)
+		sum = sum.Add(share.Amount)
 	}
-	return decimal.Max(left, decimal.Zero), left.IsPositive()
+	return sum
 }
 
 func (s *storedEntry) creditPending() bool {
 	return slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Pending })
-}
-
-// revisions are all that share one business key, oldest first. They are one
-// record, so that no two of them can be on their way at once.
-type revisions []*storedEntry
-
-var documents = saga.Table[revisions]{Name: "steps.documents"}
-
-func (all revisions) get(key keys.Key) *storedEntry {
-	return all.last(func(s *storedEntry) bool { return s.Key == key })
-}
-
-func (all revisions) latest() *storedEntry { return all.last(func(*storedEntry) bool { return true }) }
-
-func (all revisions) last(match func(*storedEntry) bool) *storedEntry {
-	for _, s := range slices.Backward(all) {
-		if match(s) {
-			return s
-		}
-	}
-	return nil
-}
-
-// numberOwner returns the last revision with the number that was assigned to key.
-func (all revisions) numberOwner(key keys.Key) *storedEntry {
-	first := all.get(key)
-	return all.last(func(s *storedEntry) bool { return first != nil && s.sharesNumber(first) })
-}
-
-func (s *storedEntry) sharesNumber(other *storedEntry) bool {
-	return s == other || s.Counter != 0 && s.Counter == other.Counter && s.Series == other.Series && s.Year == other.Year
-}
-
-// numberArrived reports that some revision reached the provider with doc's number.
-func (all revisions) numberArrived(doc *storedEntry) bool {
-	return all.last(func(s *storedEntry) bool { return s.sharesNumber(doc) && s.arrived() }) != nil
-}
-
-// heldNumber returns the rejected revision whose number waits for the next.
-func (all revisions) heldNumber() *storedEntry {
-	s := all.last(func(s *storedEntry) bool { return s.Series != "" })
-	if s == nil || s.Status != Rejected || s.arrived() && !s.Reuse {
-		return nil
-	}
-	return s
-}
-
-// voidable reports that doc is pending, or is rejected and has neither passed its
-// number to a revision nor spent it.
-func (all revisions) voidable(doc *storedEntry) bool {
-	if doc.Status == Rejected {
-		return doc == all.heldNumber() || doc == all.latest() && !doc.arrived()
-	}
-	return doc.Status == Pending
-}
-
-// replaced returns the last revision before doc that arrived.
-func (all revisions) replaced(doc *storedEntry) Reference {
-	if s := all.last(func(s *storedEntry) bool { return s != doc && s.arrived() }); s != nil {
-		return s.reference()
-	}
-	return Reference{}
 }

@@ -19,16 +19,21 @@ var (
 	// ErrStatus is a document whose status rules out what was asked, such as
 	// revising one that issued or crediting one that did not.
 	ErrStatus error = &saga.Error{Kind: saga.KindRejected, Code: "wrong_status"}
-	// ErrReference is a Reference that fits no document, or more than one.
+	// ErrReference is a Reference that fits more than one document, or none that
+	// could still come.
 	ErrReference error = &saga.Error{Kind: saga.KindRejected, Code: "bad_reference"}
 )
 
-// The codes with which these steps park a run. docs/documents.md explains each.
+// The codes with which these steps park a run. docs/runbook.md explains each.
 const (
-	codeBadStep   = "bad_step"
-	codeExhausted = "series_exhausted"
-	codeMoved     = "destination_changed"
-	codeOverdue   = "verdict_overdue"
+	codeBadStep     = "bad_step"
+	codeExhausted   = "series_exhausted"
+	codeMoved       = "destination_changed"
+	codeProvider    = "provider_changed"
+	codeRepeated    = "number_repeated"
+	codeOtherNumber = "number_mismatch"
+	codeOtherClave  = "clave_mismatch"
+	codeOverdue     = "verdict_overdue"
 )
 
 // because returns one of this package's errors with a message.

@@ -18,7 +18,8 @@ type Evidence struct {
 	Replies []Reply `json:"replies,omitzero"`
 	// Answer is the authority's message with its verdict.
 	Answer []byte `json:"answer,omitzero"`
-	// Pruned reports that saga.Engine.Prune has deleted Body and Replies.
+	// Pruned reports that Body and Replies are gone, as the run was pruned under
+	// storage format 1.
 	Pruned bool `json:"pruned,omitzero"`
 }
 
@@ -33,7 +34,8 @@ type Reply struct {
 }
 
 // Evidence returns the bytes and replies of the revision with exactly that key,
-// or saga.ErrNotFound. They come from the journal of the run that sent it.
+// or saga.ErrNotStored. They come from the journal of the run that sent it,
+// and outlast saga.Engine.Prune.
 func (l Ledger) Evidence(ctx context.Context, key keys.Key) (Evidence, error) {
 	all, err := l.revisions(ctx, key)
 	doc := all.get(key)
@@ -55,6 +57,7 @@ func (l Ledger) Evidence(ctx context.Context, key keys.Key) (Evidence, error) {
 	evidence := Evidence{Answer: answer[key.String()], Pruned: report.Pruned}
 	for _, step := range report.Steps {
 		if step.Name == doc.Step && step.Key == key.String() && !step.Undo {
+			evidence.Pruned = false
 			if err := evidence.read(step, report.Events); err != nil {
 				return Evidence{}, fmt.Errorf("steps: reading the journal of %s: %w", key, err)
 			}

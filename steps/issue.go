@@ -18,7 +18,8 @@ type Template[T any] struct {
 	Series    Series
 	SeriesFor func(T) Series
 
-	// Check refuses a value before a number is taken.
+	// Check refuses a value before a number is taken. It has no say once the
+	// document has been sent.
 	Check func(T) error
 
 	// Prepare, if set, is called in the run before a number is taken, for steps
@@ -31,10 +32,10 @@ type Template[T any] struct {
 	// Refers and Total where the step knows them.
 	//
 	// Render is called again on every replay, but only the first result is
-	// sent. Whatever can fail for a while, or must come out the same each time,
-	// belongs in a step that it calls with r. Any error of its own, or a panic,
-	// refuses the document and holds the number for a revision, except that
-	// saga.Park parks the run.
+	// sent. Whatever must come out the same each time belongs in a step that it
+	// calls with r. saga.Later has it called again, and saga.Park parks the run.
+	// Any other error of its own, or a panic, refuses the document and holds the
+	// number for a revision. So does changing the series' number or a note's amount.
 	Render func(r *saga.Run, in T, doc *Document) error
 
 	// Undo, if set, lifts the point of no return: see SubmitWithUndo.
@@ -67,7 +68,7 @@ func (t Template[T]) check() error {
 
 // checkIfUsed is check for a series that may be left out altogether.
 func (s Series) checkIfUsed() error {
-	if s.Name == "" && s.Format == nil && s.Yearly == nil && s.Last == 0 && !s.Strict && !s.ReuseRejected && s.FileWithin == 0 {
+	if s.Name == "" && s.Format == nil && s.Yearly == nil && s.Last == 0 && !s.RepeatYearly && !s.Strict && !s.ReuseRejected && s.FileWithin == 0 {
 		return nil
 	}
 	return s.check()
@@ -95,11 +96,13 @@ func (t Template[T]) inputCheck(own func(T) error) func(T) error {
 // issuer makes one kind of document from a template.
 type issuer[T any] struct {
 	Template[T]
-	step  string // the name of the step that sends
-	books *memo[bool]
+	sender sender
+	books  *memo[storedBook]
 }
 
-func (t Template[T]) issuer(step string) issuer[T] { return issuer[T]{t, step, new(memo[bool])} }
+func (t Template[T]) issuer(step string) issuer[T] {
+	return issuer[T]{t, t.Provider.sender(step, t.Undo), new(memo[storedBook])}
+}
 
 // issue takes a draft through number, render, send and verdict.
 func (t issuer[T]) issue(r *saga.Run, in T, draft Document) (receipt Receipt, err error) {
@@ -118,26 +121,40 @@ func (t issuer[T]) issue(r *saga.Run, in T, draft Document) (receipt Receipt, er
 		}
 	}
 
-	p := sendInput{Document: draft}
-	// If one of Render's steps has to wait, the run remembers that, and the
-	// send returns it before any refusal is recorded.
-	if err := recovering(func() error { return t.Render(r, in, &p.Document) }); errors.Is(err, saga.ErrParked) {
+	p, err := t.render(r, in, draft)
+	if err != nil {
 		return receipt, err
-	} else if err != nil {
-		p = sendInput{Document: draft, Refusal: "it could not be rendered: " + err.Error()}
 	}
-	p.Key, p.Kind = draft.Key, cmp.Or(p.Kind, draft.Kind)
-	if series.Name != "" {
-		p.Number = draft.Number
-	}
-	if t.step != stepSubmit {
-		p.Kind, p.Refers = draft.Kind, draft.Refers
-	}
-
-	receipt, err = sender{t.Provider, t.step, t.Undo}.run(r, p)
+	receipt, err = t.sender.run(r, p)
 	// The ledger knows whether the kind that was frozen gets a verdict.
 	if err != nil || receipt.Status != Sent || t.Provider.Poll == nil && !t.Provider.Webhook {
 		return receipt, err
 	}
 	return t.Provider.awaitVerdict(r, receipt)
+}
+
+// render completes a draft, or gives it a Refusal.
+func (t issuer[T]) render(r *saga.Run, in T, draft Document) (sendInput, error) {
+	doc := draft
+	// If one of Render's steps has to wait, the run remembers that, and the
+	// send returns it before any refusal is recorded.
+	err := recovering(func() error { return t.Render(r, in, &doc) })
+	switch {
+	case postpones(err):
+		return sendInput{}, err
+	case err != nil:
+		return sendInput{Document: draft, Refusal: "it could not be rendered: " + err.Error()}, nil
+	case draft.Number.Text != "" && doc.Number.Text != "" && doc.Number.Text != draft.Number.Text:
+		return sendInput{Document: draft, Refusal: "Render changed the number that the series gave it"}, nil
+	case !draft.Total.IsZero() && !doc.Total.IsZero() && (checkAmount("total", doc.Total) != nil || !doc.Total.Equal(draft.Total)):
+		return sendInput{Document: draft, Refusal: "Render changed the Total, which is the " + draft.Total.String() + " reserved for the note"}, nil
+	}
+	doc.Key, doc.Kind = draft.Key, cmp.Or(doc.Kind, draft.Kind)
+	if draft.Number.Series != "" {
+		doc.Number = draft.Number
+	}
+	if t.sender.step != stepSubmit {
+		doc.Kind, doc.Refers = draft.Kind, draft.Refers
+	}
+	return sendInput{Document: doc}, nil
 }

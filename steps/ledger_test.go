@@ -25,10 +25,14 @@ func TestADocumentIsFoundByKeyNumberOrClaveEvenAfterPruning(t *testing.T) {
 		require.NoError(t, s.open().ledger.Seed(s.ctx, s.invoices, 0, 8))
 		sent := s.sold("1")
 		s.sold("2")
+		filed := rigtest.Must(s.ledger.Evidence(s.ctx, sent.Key))
 		s.eventually(func() bool {
 			rigtest.Must(s.engine.Prune(s.ctx, 0, 10))
-			return rigtest.Must(s.ledger.Evidence(s.ctx, sent.Key)).Pruned
+			return rigtest.Must(s.engine.Inspect(s.ctx, "issue", sent.Key)).Pruned
 		}, "the journal is pruned")
+		require.NotEmpty(t, filed.Body)
+		require.NotEmpty(t, filed.Replies)
+		assert.Equal(t, filed, rigtest.Must(s.ledger.Evidence(s.ctx, sent.Key)))
 
 		for _, text := range []string{"pedido-1", "9", sent.Clave} {
 			assert.Equal(t, []steps.Entry{s.entry(sent.Key)}, rigtest.Must(s.ledger.Find(s.ctx, text)))
@@ -39,7 +43,7 @@ func TestADocumentIsFoundByKeyNumberOrClaveEvenAfterPruning(t *testing.T) {
 		assert.Empty(t, rigtest.Must(s.ledger.Find(saga.WithTenant(s.ctx, "acme"), sent.Clave)))
 		assert.NotEmpty(t, rigtest.Must(s.ledger.Evidence(s.ctx, sent.Key)).Answer)
 		_, err := s.ledger.Get(s.ctx, keys.Order("1").Revision(2))
-		assert.ErrorIs(t, err, saga.ErrNotFound)
+		assert.ErrorIs(t, err, saga.ErrNotStored)
 	})
 }
 

@@ -3,10 +3,10 @@ package steps
 import (
 	"fmt"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"github.com/shopspring/decimal"
+
+	"github.com/folio/folio/saga/driver"
 )
 
 // MaxBody is the size of the largest body that any provider is sent, in bytes.
@@ -31,20 +31,7 @@ func checkName(what, name string) error {
 	if strings.TrimSpace(name) == "" {
 		return fmt.Errorf("the %s has no name", what)
 	}
-	return checkText(what+"'s name", name, maxIdentifier)
-}
-
-// checkText never quotes the text, which may be a clave and so personal data.
-func checkText(what, text string, limit int) error {
-	switch {
-	case len(text) > limit:
-		return fmt.Errorf("the %s has %d bytes, and the limit is %d", what, len(text), limit)
-	case !utf8.ValidString(text):
-		return fmt.Errorf("the %s is not UTF-8", what)
-	case strings.ContainsFunc(text, unicode.IsControl):
-		return fmt.Errorf("the %s has a control character", what)
-	}
-	return nil
+	return driver.CheckText(what+"'s name", name, maxIdentifier)
 }
 
 // checkAmount refuses such as 1e9999, which is short until it is printed
@@ -57,9 +44,4 @@ func checkAmount(what string, amount decimal.Decimal) error {
 		return fmt.Errorf("the %s has more than %d digits before or after the point", what, maxDigits)
 	}
 	return nil
-}
-
-func clip(s string, size int) string {
-	s = strings.ToValidUTF8(s[:min(len(s), size)], "\uFFFD")
-	return strings.ToValidUTF8(s[:min(len(s), size)], "") // the replacement is longer than what it replaces
 }

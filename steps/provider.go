@@ -24,8 +24,8 @@ import (
 // have arrived. Only a reply that is recognisably the provider's own is a
 // success or a rejection.
 type Provider struct {
-	// Name is kept in the ledger, and is how Report addresses the provider:
-	// providers that share a name must not share ids.
+	// Name is kept in the ledger, and is how Report addresses the provider.
+	// A frozen document is sent only to a provider of the name that it was made for.
 	Name string
 	// Kinds are the documents that Send takes. None means all.
 	Kinds []Kind

@@ -2,10 +2,15 @@ package steps
 
 import (
 	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Receipt says that a provider holds a document. A provider fills in what its
@@ -16,9 +21,13 @@ type Receipt struct {
 	// Status is Sent, or else the status of Verdict.
 	Status Status `json:"status,omitzero"`
 	// Number and Clave are the document's own, or else those that the provider
-	// assigned.
+	// assigned. A provider passes on what its reply says: if that is not the
+	// document's, the run parks.
 	Number string `json:"number,omitzero"`
 	Clave  string `json:"clave,omitzero"`
+	// HeldAs has the number or clave with which an operator settled the send,
+	// where that is not the document's. Folio sets it, not the provider.
+	HeldAs Reference `json:"held_as,omitzero"`
 	// ID is the provider's id for the document.
 	ID string `json:"id,omitzero"`
 	// Verdict is set once it is known, which it may be from the first reply.
@@ -50,7 +59,7 @@ type Verdict struct {
 	Reason string `json:"reason,omitzero"`
 	// Answer is the authority's own message, untouched. It is stored once, for
 	// Ledger.Evidence, and left out of entries and of a step's receipt. One of
-	// over 1 MiB is not kept.
+	// over 1 MiB is not kept, and Reason then says so.
 	Answer []byte `json:"answer,omitzero"`
 	// At is when it was given, if the provider says.
 	At time.Time `json:"at,omitzero"`
@@ -62,13 +71,55 @@ func (r Receipt) completed(doc Document) Receipt {
 	if r.Key = doc.Key; doc.Kind == KindAnnulment {
 		r.Number, r.Clave, r.Status, r.Verdict = "", "", "", Verdict{} // those would be the annulled document's
 	}
-	r.Number = cmp.Or(doc.Number.Text, clip(r.Number, maxIdentifier))
-	r.Clave = cmp.Or(doc.Clave, clip(r.Clave, maxIdentifier))
-	r.ID, r.Reply = clip(r.ID, maxID), clip(r.Reply, maxReply)
+	r.HeldAs = cmp.Or(r.otherIdentity(doc.Kind, doc.Number.Text, doc.Clave), r.HeldAs)
+	r.Number = cmp.Or(doc.Number.Text, driver.Clip(r.Number, maxIdentifier))
+	r.Clave = cmp.Or(doc.Clave, driver.Clip(r.Clave, maxIdentifier))
+	r.ID, r.Reply = driver.Clip(r.ID, maxID), driver.Clip(r.Reply, maxReply)
 	r.Verdict.Status = cmp.Or(r.Verdict.Status, r.Status)
 	r.Verdict = r.Verdict.storable()
 	r.Status = cmp.Or(r.Verdict.Status, Sent)
 	return r
+}
+
+// otherIdentity returns the receipt's number and clave, where they contradict
+// the document's. Case and leading zeros make no difference.
+func (r Receipt) otherIdentity(kind Kind, number, clave string) Reference {
+	other := func(ours, theirs string) string {
+		plain := func(text string) string { return strings.TrimLeft(strings.TrimSpace(text), "0") }
+		// An annulment's receipt describes the annulled document.
+		if kind == KindAnnulment || ours == "" || strings.EqualFold(plain(ours), plain(theirs)) {
+			return ""
+		}
+		return driver.Clip(theirs, maxIdentifier)
+	}
+	return Reference{Number: other(number, r.Number), Clave: other(clave, r.Clave)}
+}
+
+// mismatch parks for a number or clave that is not the document's, and is nil
+// if other has neither. Only Detail quotes them, as a clave is personal data.
+func mismatch(other Reference, remedy string) *saga.Error {
+	code, field := codeOtherNumber, "number"
+	if other == (Reference{}) {
+		return nil
+	} else if other.Number == "" {
+		code, field = codeOtherClave, "clave"
+	}
+	return &saga.Error{
+		Kind: saga.KindParked, Code: code, Detail: strings.TrimSpace(other.Number + " " + other.Clave),
+		Message: "the receipt has another " + field + " than the document; " + remedy,
+	}
+}
+
+// confirmIdentity parks once, after an operator's receipt has contradicted its
+// document. The document has arrived, so the send itself cannot park any more.
+var confirmIdentity = saga.Step[Receipt, struct{}]{
+	Name: "confirm-identity", Key: func(r Receipt) keys.Key { return r.Key }, Private: true, Local: true, Inserted: true,
+	Do: func(_ context.Context, call *saga.Call, r Receipt) (struct{}, error) {
+		if call.Attempt > 1 {
+			return struct{}{}, nil
+		}
+		return struct{}{}, mismatch(r.HeldAs, "the ledger has both, and a retry goes on with the document's own")
+	},
 }
 
 // outcome turns a verdict against the document into an error, so that no
@@ -85,14 +136,32 @@ func (r Receipt) outcome(step string) (Receipt, error) {
 
 func (v Verdict) given() bool { return v.Status == Accepted || v.Status == Rejected }
 
+// check accepts a verdict that is given, and the zero Verdict.
+func (v Verdict) check() error {
+	if !v.given() && (v.Status != "" || v.Code != "" || v.Reason != "" || len(v.Answer) > 0 || !v.At.IsZero()) {
+		return errors.New("a verdict's Status must be accepted or rejected")
+	}
+	return checkTime(v.At)
+}
+
+// checkOrder refuses a verdict that contradicts the one that stands, unless it
+// is known to be the earlier.
+func (v Verdict) checkOrder(standing Verdict) error {
+	if v.Status == standing.Status || !v.At.IsZero() && v.At.Before(standing.At) {
+		return nil
+	}
+	return because(ErrStatus, "the document stands %s, and only a verdict with a later At overturns that", standing.Status)
+}
+
 func (v Verdict) storable() Verdict {
 	if !v.given() {
 		return Verdict{}
 	}
-	v.Code, v.Reason = clip(v.Code, maxIdentifier), clip(v.Reason, maxReason)
 	if len(v.Answer) > maxAnswer {
-		v.Answer = nil
+		note := fmt.Sprintf(" (the answer has %d bytes, and was not kept)", len(v.Answer))
+		v.Reason, v.Answer = strings.TrimSpace(driver.Clip(v.Reason, maxReason-len(note))+note), nil
 	}
+	v.Code, v.Reason = driver.Clip(v.Code, maxIdentifier), driver.Clip(v.Reason, maxReason)
 	return v
 }
 

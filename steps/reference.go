@@ -11,6 +11,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Reference names a document. To find one in the ledger, set Key, or else Clave
@@ -35,10 +36,10 @@ func (r Reference) check() error {
 		return r.Key.Err()
 	}
 	return cmp.Or(
-		checkText("reference's series", r.Series, maxIdentifier),
-		checkText("reference's number", r.Number, maxIdentifier),
-		checkText("reference's clave", r.Clave, maxIdentifier),
-		checkText("reference's id", r.ID, maxID),
+		driver.CheckText("reference's series", r.Series, maxIdentifier),
+		driver.CheckText("reference's number", r.Number, maxIdentifier),
+		driver.CheckText("reference's clave", r.Clave, maxIdentifier),
+		driver.CheckText("reference's id", r.ID, maxID),
 		checkTime(r.At),
 	)
 }
@@ -57,22 +58,53 @@ func (r Reference) fits(s *storedEntry) bool {
 	return fits(r.Series, own.Series) && fits(r.Number, own.Number) && fits(r.Clave, own.Clave) && (r.Year == 0 || r.Year == own.Year)
 }
 
-// resolve returns the key of the one document that a reference fits, among
-// those that are eligible. A number or a clave names the last revision to bear it.
+// revision returns the one that r names among those of a document, preferring
+// the one in force. A Key stands for any of them, unless exact is set or its
+// version is in force.
+func (r Reference) revision(all revisions, exact bool) *storedEntry {
+	if r.Key.IsZero() {
+		return slices.DeleteFunc(slices.Clone(all), func(s *storedEntry) bool { return !r.fits(s) }).current()
+	}
+	if named := all.get(r.Key); exact || named != nil && named.inForce() && r.Key.Version() > 1 {
+		return named
+	}
+	return all.current()
+}
+
+// resolve returns a key of the one document that a reference fits, among those
+// that are eligible. If the ledger has none yet, its error is a wait for it.
 func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(*storedEntry) bool) (keys.Key, error) {
 	if err := commitTracked(call); err != nil {
 		return keys.Key{}, err
 	}
 	if !ref.Key.IsZero() {
-		return ref.Key, awaitEntry(ctx, call, ref.Key)
+		return ref.Key, call.Update(func(tx *saga.Tx) error {
+			revs, err := openDocument(tx, ref.Key)
+			if err == nil && revs.mayYetHave(ref.Key) {
+				return awaitDocument(tx, call, untilWoken)
+			}
+			return err
+		})
 	}
-	found, err := NewLedger(call.Engine()).identified(ctx, cmp.Or(ref.Clave, ref.Number))
-	found = slices.DeleteFunc(found, func(s *storedEntry) bool { return !ref.fits(s) || !eligible(s) })
+	found, err := NewLedger(call.Engine()).identified(ctx, ref.text())
 	if err != nil {
 		return keys.Key{}, err
 	}
+	key, err := ref.choose(found, eligible)
+	if err == nil && key.IsZero() {
+		err = awaitBearer(ctx, call, ref, found)
+	}
+	return key, err
+}
+
+// text is what the index is asked for.
+func (r Reference) text() string { return cmp.Or(r.Clave, r.Number) }
+
+// choose returns the key of the one document in found that r fits, or else the zero Key.
+func (r Reference) choose(found []*storedEntry, eligible func(*storedEntry) bool) (keys.Key, error) {
+	found = slices.DeleteFunc(slices.Clone(found), func(s *storedEntry) bool { return !r.fits(s) || !eligible(s) })
 	if len(found) == 0 {
-		return keys.Key{}, because(ErrReference, "the ledger has no such document; one from before Folio needs Ledger.Import")
+		return keys.Key{}, nil
 	}
 	latest := slices.MaxFunc(found, func(a, b *storedEntry) int { return a.Key.Version() - b.Key.Version() })
 	for _, s := range found {
@@ -81,26 +113,10 @@ func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(
 		}
 	}
 	// Next year the same request would replay this one, and do nothing.
-	if ref.Clave == "" && ref.Year == 0 && latest.Year != 0 && !strings.Contains(ref.Number, strconv.Itoa(latest.Year)) {
-		return keys.Key{}, because(ErrReference, "series %s has that number every year; give its Year", latest.Series)
+	if r.Clave == "" && r.Year == 0 && latest.Year != 0 && !strings.Contains(r.Number, strconv.Itoa(latest.Year)) {
+		return keys.Key{}, because(ErrReference, "series %s may have that number every year; give its Year", latest.Series)
 	}
 	return latest.Key, nil
 }
 
-// awaitEntry waits, for up to an hour, while a run with the key has been started
-// but has entered no document yet. A rejection now would be replayed for ever.
-func awaitEntry(ctx context.Context, call *saga.Call, key keys.Key) error {
-	waited := call.Now.Sub(call.Began)
-	all, err := NewLedger(call.Engine()).revisions(ctx, key)
-	if err != nil || all.get(key) != nil || waited > time.Hour {
-		return err
-	}
-	runs, err := call.Engine().List(ctx, saga.Filter{Key: key, States: []saga.State{saga.Running, saga.Waiting, saga.Parked}})
-	if err != nil || !slices.ContainsFunc(runs, func(run saga.Info) bool { return run.Saga != call.Run.Saga || key.String() != call.Run.Key }) {
-		return err
-	}
-	return &saga.Error{
-		Kind: saga.KindPending, Code: "entry_awaited", After: max(waited/2, 50*time.Millisecond),
-		Message: "it waits for the run " + key.String() + " to enter its document",
-	}
-}
+func anyKind(*storedEntry) bool { return true }

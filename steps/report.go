@@ -4,34 +4,18 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"net/url"
+	"slices"
 
-	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 )
-
-// providerID maps a provider's id to its document, and holds a verdict that was
-// reported before the upload's reply named the id.
-type providerID struct {
-	Tenant  string   `json:"tenant,omitzero"`
-	Key     keys.Key `json:"key,omitzero"`
-	Verdict Verdict  `json:"verdict,omitzero"`
-}
-
-// providerIDs are all in the default tenant, since an event names no tenant.
-var providerIDs = saga.Table[providerID]{Name: "steps.mailboxes"}
 
 // maxEarlyPolls bounds the polls that unauthenticated callbacks can cause for one document.
 const maxEarlyPolls = 10
 
-func providerIDKey(provider, id string) string {
-	return url.PathEscape(provider) + "/" + url.PathEscape(id)
-}
-
 // Report takes a webhook's event about the document that the named provider
 // knows by id: its wire key (Destination.Key) or its Receipt.ID. It finds the
-// document in any tenant, whatever the context's is, records the verdict in the
-// ledger and wakes the runs that wait for it.
+// document in any tenant, records the verdict in the ledger and wakes the runs
+// that wait for it. Where tenants share an id, the context's tenant chooses.
 //
 // Events may come twice, out of order, or before the reply to the upload. Of
 // two verdicts the one with the later At stands, and otherwise the rejection.
@@ -39,66 +23,98 @@ func providerIDKey(provider, id string) string {
 // only from an authenticated event. The zero Verdict, which is safe to pass for
 // anyone, only asks for an early poll and stores nothing for an unknown id.
 //
-// After an error, have the provider deliver the event again.
+// A verdict that cannot be applied is refused:
+//   - with ErrInvalid, if it is neither Accepted nor Rejected, or has no id;
+//   - with ErrReference, if the id fits several documents, or fits none and
+//     documents have been sent, but none to that provider with Webhook set;
+//   - with ErrStatus, if it accepts a rejected document and its At does not say
+//     which verdict came first.
+//
+// After any other error, have the provider deliver the event again.
 func Report(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) error {
-	if err := checkName("provider", provider); err != nil {
-		return fmt.Errorf("steps: %w", err)
+	if err := report(ctx, e, provider, id, verdict); err != nil {
+		return fmt.Errorf("steps: reporting a verdict: %w", err)
 	}
-	if id == "" || len(id) > maxID {
-		return nil // no document has such an id
-	}
-	verdict = verdict.storable()
-	var known providerID
-	err := e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) (err error) {
-		if known, _, err = providerIDs.Get(tx, providerIDKey(provider, id)); err != nil || !verdict.overrules(known.Verdict) {
-			return err
-		}
-		known.Verdict = verdict
-		return providerIDs.Put(tx, providerIDKey(provider, id), known)
-	})
-	if err != nil || known.Key.IsZero() {
-		return err
-	}
-	return e.Update(saga.WithTenant(ctx, known.Tenant), func(tx *saga.Tx) error {
-		revs, doc, err := find(tx, known.Key)
-		switch {
-		case err != nil:
-		case known.Verdict.overrules(doc.Verdict):
-			err = cmp.Or(revs.recordVerdict(doc, known.Verdict), revs.save(doc))
-		case doc.open() && doc.EarlyPolls < maxEarlyPolls:
-			doc.EarlyPolls++
-			err = revs.save(doc)
-		}
-		return err
-	})
+	return nil
 }
 
-// registerIDs directs the events for these ids to a document of the context's
-// tenant, and returns a verdict that has come already.
-func registerIDs(ctx context.Context, e *saga.Engine, provider string, key keys.Key, ids ...string) (verdict Verdict, err error) {
-	own := providerID{Tenant: saga.TenantFrom(ctx), Key: key}
-	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) error {
-		verdict = Verdict{}
-		for _, id := range ids {
-			if id == "" || len(id) > maxID {
-				continue
-			}
-			known, _, err := providerIDs.Get(tx, providerIDKey(provider, id))
-			if err == nil && (known.Tenant != own.Tenant || known.Key != own.Key) {
-				if !known.Key.IsZero() {
-					known.Verdict = Verdict{} // it was about the document that had the id before
-				}
-				known.Tenant, known.Key = own.Tenant, own.Key
-				err = providerIDs.Put(tx, providerIDKey(provider, id), known)
-			}
-			if err != nil {
-				return err
-			}
-			if known.Verdict.overrules(verdict) {
-				verdict = known.Verdict
+func report(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) error {
+	if err := cmp.Or(checkName("provider", provider), verdict.check()); err != nil {
+		return because(ErrInvalid, "%v", err)
+	}
+	switch verdict = verdict.storable(); {
+	case validID(id):
+	case verdict.given():
+		return because(ErrInvalid, "the id must have from 1 to %d bytes", maxID)
+	default:
+		return nil // there is no such document to poll for
+	}
+	known, kept, err := keepVerdict(ctx, e, provider, id, verdict)
+	if err != nil {
+		return err
+	}
+	owners := known.owners()
+	if verdict.given() {
+		if owners, err = addressee(ctx, e, provider, id, owners); err != nil {
+			return err
+		}
+		switch {
+		case len(owners) > 0:
+		case kept:
+			return verdict.checkOrder(known.Verdict)
+		default:
+			return because(ErrReference, "no document has that id, and none has been sent to %s with Provider.Webhook set", provider)
+		}
+	}
+	for _, o := range owners {
+		err := e.Update(saga.WithTenant(ctx, o.Tenant), func(tx *saga.Tx) error { return applyReport(tx, o, verdict) })
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// addressee narrows an id's owners down to the one that a verdict is about, if any.
+func addressee(ctx context.Context, e *saga.Engine, provider, id string, owners []idOwner) ([]idOwner, error) {
+	tenant := saga.TenantFrom(ctx)
+	if len(owners) == 0 {
+		// Only ids sent with Webhook are registered, but most wire keys spell a key or a clave.
+		found, err := NewLedger(e).find(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		var known providerID
+		for _, s := range found {
+			if s.Provider == provider && (s.WireKey == id || s.ID == id) {
+				known.add(idOwner{tenant, s.Key})
 			}
 		}
-		return nil
-	})
-	return verdict, err
+		owners = known.owners()
+	}
+	if len(owners) <= 1 {
+		return owners, nil
+	}
+	// The default tenant cannot be told from a context that names none.
+	own := slices.DeleteFunc(slices.Clone(owners), func(o idOwner) bool { return o.Tenant != tenant })
+	if tenant == "" || len(own) != 1 || len(owners) >= maxIDOwners {
+		return nil, because(ErrReference, "%d documents have that id at %s; give the wire key, or the tenant in the context", len(owners), provider)
+	}
+	return own, nil
+}
+
+func applyReport(tx *saga.Tx, o idOwner, verdict Verdict) error {
+	revs, doc, err := find(tx, o.Key)
+	switch {
+	case err != nil:
+		return err
+	case doc.yieldsTo(verdict):
+		return cmp.Or(revs.recordVerdict(doc, verdict), revs.save(doc))
+	case verdict.given():
+		return verdict.checkOrder(doc.Verdict)
+	case doc.open() && doc.EarlyPolls < maxEarlyPolls:
+		doc.EarlyPolls++
+		return revs.save(doc)
+	}
+	return nil
 }

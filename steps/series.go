@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Series is a run of consecutive numbers, with no hole and no repeat. Each
@@ -19,10 +20,15 @@ type Series struct {
 	// Format prints a number from its Year, Counter and At, in up to 128 bytes.
 	// The default is the counter in decimal, after the year and a hyphen if the
 	// series is yearly. It must have no effects: it is also called to try it out.
+	// A run parks if its text is that of another number of the series.
 	Format func(Number) string
 
 	// Yearly, if set, starts the counter again at 1 with each year in that zone.
 	Yearly *time.Location
+
+	// RepeatYearly lets a yearly series print the same text in different years,
+	// for an authority that tells such numbers apart by their dates.
+	RepeatYearly bool
 
 	// Last is the highest counter, or 0 for no end. A run that needs one more
 	// parks, and can be retried once the range has been extended.
@@ -54,7 +60,7 @@ type Number struct {
 	// number that the application keeps itself.
 	Text string `json:"text,omitzero"`
 	// At is when it was assigned, in the zone of a yearly series and otherwise
-	// in UTC. Date the document by it.
+	// in UTC. Date the document by it: it is never before an earlier number's.
 	At time.Time `json:"at,omitzero"`
 	// FileBy and Strict are from the series' FileWithin and Strict.
 	FileBy time.Time `json:"file_by,omitzero"`
@@ -90,7 +96,7 @@ func (s Series) print(n Number) (text string, err error) {
 			if text = s.Format(n); text == "" {
 				return errors.New("the number is empty")
 			}
-			return checkText("number", text, maxIdentifier)
+			return driver.CheckText("number", text, maxIdentifier)
 		})
 	case n.Year != 0:
 		text = fmt.Sprintf("%d-%d", n.Year, n.Counter)

@@ -1,5 +1,7 @@
 package steps
 
+import "fmt"
+
 // Status is where a document stands.
 type Status string
 
@@ -17,5 +19,16 @@ const (
 // The statuses that only an audit gives, to numbers that no one document explains.
 const (
 	Seeded      Status = "seeded"      // passed over by Ledger.Seed
-	Unexplained Status = "unexplained" // the store has been damaged or edited, or two revisions issued with one number
+	Unexplained Status = "unexplained" // the store has been damaged or edited, or a late verdict contradicts the books
 )
+
+// UnmarshalText refuses a word that is no status, so that a misspelt one in an
+// operator's settlement is not taken for the lack of a verdict.
+func (s *Status) UnmarshalText(text []byte) error {
+	switch status := Status(text); status {
+	case "", Pending, Unknown, Sent, Accepted, Rejected, Annulled, Void, Seeded, Unexplained:
+		*s = status
+		return nil
+	}
+	return fmt.Errorf("%q is not a status; a verdict must be accepted or rejected", text)
+}

@@ -14,35 +14,71 @@ import (
 type Step[In, Out any] struct {
 	err      error // a wrong definition
 	key      func(In) keys.Key
-	check    func(In) error // may be nil
-	storable func(In) error // Saga's check where check is nil
+	check    func(In) error                                  // may be nil
+	storable func(In) error                                  // Saga's check where check is nil
+	done     func(context.Context, Ledger, In) (bool, error) // in place of Ledger.sendBegun
 	run      func(*saga.Run, In) (Out, error)
 	anyInput bool
 }
 
 // Call performs the operation inside a saga, or inside another step's undo.
-// Return its error unless that is a rejection which the saga handles.
+// Return its error unless that is a rejection which the saga handles: after any
+// other, no further step of the run takes effect.
 func (s Step[In, Out]) Call(r *saga.Run, in In) (out Out, err error) {
 	if err := s.defined(); err != nil {
-		return out, saga.Park(codeBadStep, err)
+		return out, r.Raise(saga.Park(codeBadStep, err))
 	}
 	if s.check != nil {
 		// As a step, so that a stricter check in a later deploy does not turn
 		// on a run that is already past it.
 		_, err = saga.Step[keys.Key, struct{}]{
 			Name: "check-document", Key: itself, Private: true, Local: true, Inserted: true,
-			Do: func(context.Context, *saga.Call, keys.Key) (struct{}, error) {
-				if err := recovering(func() error { return s.check(in) }); err != nil {
-					return struct{}{}, because(ErrInvalid, "%v", err)
-				}
-				return struct{}{}, nil
+			Do: func(ctx context.Context, call *saga.Call, _ keys.Key) (struct{}, error) {
+				return struct{}{}, s.checkUnlessDone(ctx, NewLedger(call.Engine()), in)
 			},
 		}.Call(r, s.key(in))
 	}
 	if err != nil {
 		return out, err
 	}
-	return s.run(r, in)
+	out, err = s.run(r, in)
+	return out, r.Raise(err)
+}
+
+// checkUnlessDone lets a second run replay what another has done, whatever the
+// check now says. It reads the ledger only when the check fails.
+func (s Step[In, Out]) checkUnlessDone(ctx context.Context, ledger Ledger, in In) error {
+	refusal := recovering(func() error { return s.check(in) })
+	if refusal == nil {
+		return nil
+	}
+	var done bool
+	var err error
+	if s.done != nil {
+		done, err = s.done(ctx, ledger, in)
+	} else {
+		done, err = ledger.sendBegun(ctx, s.key(in))
+	}
+	switch {
+	case done || err != nil:
+		return err
+	case postpones(refusal):
+		return refusal
+	}
+	return because(ErrInvalid, "%v", refusal)
+}
+
+// sendBegun reports that a document has arrived, or is frozen and on its way.
+func (l Ledger) sendBegun(ctx context.Context, key keys.Key) (bool, error) {
+	all, err := l.revisions(ctx, key)
+	doc := all.get(key)
+	return doc != nil && doc.Step != "" && (doc.arrived() || doc.open()), err
+}
+
+// postpones reports that the application's code asks for a retry or an operator,
+// and says nothing against the document.
+func postpones(err error) bool {
+	return errors.Is(err, saga.ErrParked) || errors.Is(err, &saga.Error{Kind: saga.KindLater})
 }
 
 // Saga returns the operation as a saga of its own, to give to saga.New. An
@@ -55,7 +91,7 @@ func (s Step[In, Out]) Saga(name string) *saga.Saga[In, Out] {
 		if rejection, ok := errors.AsType[*saga.Error](err); ok && errors.Is(err, ErrVerdict) {
 			rejection.Ends = true
 		}
-		return out, err
+		return out, r.Raise(err)
 	})
 	alone.AnyInput, alone.Err = s.anyInput, s.defined()
 	if s.check == nil {

@@ -2,16 +2,12 @@ package steps
 
 import (
 	"cmp"
-	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 
-	"go.opentelemetry.io/otel/trace"
-
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
-	"github.com/folio/folio/telemetry"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Submit hands a document to a provider, once for its key. Its receipt says
@@ -20,16 +16,20 @@ import (
 //
 // One key is one document at one provider. To send an order to a second
 // provider as well, give that document a child of the key.
+//
+// A document of KindCreditNote counts against the invoice that it Refers to, as
+// one from CreditNote does, with its Total as the amount.
 func Submit(provider Provider) Step[Document, Receipt] { return SubmitWithUndo(provider, nil) }
 
 // SubmitWithUndo is Submit with no point of no return: when the run is rejected
 // or cancelled later, undo is called to annul or credit the document.
 func SubmitWithUndo(provider Provider, undo func(*saga.Run, Receipt) error) Step[Document, Receipt] {
+	submit := provider.sender(stepSubmit, undo)
 	return Step[Document, Receipt]{
 		err: provider.check(), key: Document.key, storable: Document.check,
 		run: func(r *saga.Run, doc Document) (Receipt, error) {
 			doc.Key, doc.Kind = cmp.Or(doc.key(), r.Key()), cmp.Or(doc.Kind, KindInvoice)
-			return sender{provider, stepSubmit, undo}.run(r, sendInput{Document: doc})
+			return submit.run(r, sendInput{Document: doc})
 		},
 	}
 }
@@ -47,6 +47,12 @@ type sender struct {
 	Provider
 	step string
 	undo func(*saga.Run, Receipt) error
+	// registered remembers that registerProvider has been called.
+	registered *memo[bool]
+}
+
+func (p Provider) sender(step string, undo func(*saga.Run, Receipt) error) sender {
+	return sender{p, step, undo, new(memo[bool])}
 }
 
 // sendInput is the frozen input of a step that sends.
@@ -80,13 +86,19 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	if p.Number.Series != "" && p.Number.Key != p.Key {
 		return Receipt{}, parkf(codeBadStep, "%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
 	}
+	p = s.checked(r, p)
+	if s.step == stepSubmit && p.Kind == KindCreditNote && p.Refusal == "" && p.Refers != (Reference{}) {
+		if err := s.countCredit(r, Credit{Key: p.Key, Invoice: p.Refers, Amount: p.Total}); err != nil {
+			return Receipt{}, err
+		}
+	}
 	if p.Number.Strict {
 		if _, err := awaitTurn.Call(r, p.Number); err != nil {
 			return Receipt{}, err
 		}
 	}
 	step := saga.Step[sendInput, Receipt]{
-		Name: s.step, Key: func(p sendInput) keys.Key { return p.Key }, Final: true,
+		Name: s.step, Key: func(p sendInput) keys.Key { return p.Key }, Final: true, Keep: true,
 		KeyLifetime: s.KeyLifetime, Timeout: s.Timeout, Retry: s.Retry, Limit: s.Limit,
 		Do: s.attempt, Destination: s.destination, Track: s.track,
 	}
@@ -96,13 +108,17 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	if s.undo != nil {
 		step.UndoWith = func(r *saga.Run, p sendInput, held Receipt) error { return s.undo(r, held.completed(p.Document)) }
 	}
-	p = s.checked(r, p)
 	receipt, err := step.Call(r, p)
 	if err != nil {
 		return Receipt{}, err
 	}
 	if receipt.Key != p.Key || receipt.Status == "" { // an operator wrote it
 		receipt = receipt.completed(p.Document)
+	}
+	if receipt.HeldAs != (Reference{}) {
+		if _, err := confirmIdentity.Call(r, Receipt{Key: receipt.Key, HeldAs: receipt.HeldAs}); err != nil {
+			return Receipt{}, err
+		}
 	}
 	return receipt.outcome(s.step)
 }
@@ -116,7 +132,7 @@ func (s sender) checked(r *saga.Run, p sendInput) sendInput {
 		err = fmt.Errorf("its body has %d bytes, and the limit for %s is %d", len(p.Body), s.Name, s.maxBody())
 	}
 	if err != nil {
-		bare := Document{Key: p.Key, Kind: Kind(clip(string(p.Kind), maxIdentifier))}
+		bare := Document{Key: p.Key, Kind: Kind(driver.Clip(string(p.Kind), maxIdentifier))}
 		if p.Number.Series != "" {
 			bare.Number = p.Number
 		}
@@ -135,69 +151,6 @@ func (s sender) checked(r *saga.Run, p sendInput) sendInput {
 	if err != nil && p.Refusal == "" {
 		p.Refusal = cmp.Or(err.Error(), "it failed its check")
 	}
-	p.Refusal = clip(p.Refusal, maxReason)
+	p.Refusal = driver.Clip(p.Refusal, maxReason)
 	return p
-}
-
-func (s sender) destination(call *saga.Call, p sendInput) string {
-	if p.Refusal != "" {
-		return ""
-	}
-	text, _ := json.Marshal(s.Destination(p.request(call))) // strings always encode
-	return string(text)
-}
-
-func (s sender) attempt(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
-	if p.Refusal != "" {
-		return Receipt{}, p.refusal()
-	}
-	receipt, err := s.Send(ctx, p.request(call))
-	if err != nil {
-		return Receipt{}, err
-	}
-	deadline := p.deadline()
-	receipt.Late = receipt.Late || !deadline.IsZero() && call.Now.After(deadline)
-	return s.received(ctx, call, p, receipt), nil
-}
-
-func (s sender) lookUp(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
-	if p.Refusal != "" {
-		return Receipt{}, p.refusal()
-	}
-	request := p.request(call)
-	receipt, err := s.Find(ctx, request)
-	if errors.Is(err, saga.ErrNotFound) {
-		var then Destination
-		_ = json.Unmarshal([]byte(call.Destination), &then) // one that is unreadable matches none
-		if now := s.Destination(request); now.Endpoint != then.Endpoint || now.Key != then.Key {
-			return Receipt{}, parkf(codeMoved, "it may have arrived at %s; that it is not at %s proves nothing", then.Endpoint, now.Endpoint)
-		}
-	}
-	switch {
-	case err != nil:
-		return Receipt{}, err
-	case p.Clave != "" && receipt.Clave != "" && receipt.Clave != p.Clave:
-		return Receipt{}, ErrForeign
-	}
-	receipt.Found = true
-	return s.received(ctx, call, p, receipt), nil
-}
-
-func (s sender) received(ctx context.Context, call *saga.Call, p sendInput, receipt Receipt) Receipt {
-	receipt = receipt.completed(p.Document)
-	if s.Webhook && s.givesVerdict(p.Kind) {
-		// A failure here must not cost the receipt, and whoever waits for the
-		// verdict subscribes again.
-		early, err := registerIDs(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
-		if err == nil && early.overrules(receipt.Verdict) {
-			receipt.Verdict, receipt.Status = early, early.Status
-		}
-	}
-	if span := trace.SpanFromContext(ctx); span.IsRecording() {
-		span.SetAttributes(
-			telemetry.Provider.String(s.Name), telemetry.ProviderReplayed.Bool(receipt.Replayed),
-			telemetry.AlreadyHeld.Bool(receipt.AlreadyHeld), telemetry.Late.Bool(receipt.Late),
-		)
-	}
-	return receipt
 }

@@ -295,13 +295,13 @@ func TestABadOrderCostsTheOthersNothing(t *testing.T) {
 func TestADocumentThatCannotBeStoredIsRefusedWithItsNumberExplained(t *testing.T) {
 	t.Parallel()
 	spoilers := map[string]func(*steps.Document){
-		"clave has 129 bytes":  func(d *steps.Document) { d.Clave = strings.Repeat("5", 129) },
-		"clave is not UTF-8":   func(d *steps.Document) { d.Clave = "\xff" },
-		"control character":    func(d *steps.Document) { d.Refers.ID = "a\r\nb" },
-		"Params are not UTF-8": func(d *steps.Document) { d.Params = map[string]string{"channel": "\xff"} },
-		"Params are over":      func(d *steps.Document) { d.Params = map[string]string{"channel": strings.Repeat("x", 5000)} },
-		"30 digits":            func(d *steps.Document) { d.Total = hundred.Shift(1_000_000_000) },
-		"of the kind":          func(d *steps.Document) { d.Kind = "waybill" },
+		"clave is too large: it has 129 bytes": func(d *steps.Document) { d.Clave = strings.Repeat("5", 129) },
+		"clave is not UTF-8":                   func(d *steps.Document) { d.Clave = "\xff" },
+		"control character":                    func(d *steps.Document) { d.Refers.ID = "a\r\nb" },
+		"Params are not UTF-8":                 func(d *steps.Document) { d.Params = map[string]string{"channel": "\xff"} },
+		"Params are over":                      func(d *steps.Document) { d.Params = map[string]string{"channel": strings.Repeat("x", 5000)} },
+		"30 digits":                            func(d *steps.Document) { d.Total = hundred.Shift(1_000_000_000) },
+		"of the kind":                          func(d *steps.Document) { d.Kind = "waybill" },
 	}
 	s := newShop(t, memory.New())
 	sim := s.withAster()
@@ -510,6 +510,11 @@ func (m *metered) Commit(ctx context.Context, writes []driver.Write) ([]driver.A
 func (m *metered) Records(ctx context.Context, keys []string) ([]driver.Record, error) {
 	m.reads.Add(1)
 	return m.Store.Records(ctx, keys)
+}
+
+func (m *metered) Scan(ctx context.Context, from, to string, limit int) ([]driver.Record, error) {
+	m.reads.Add(1)
+	return m.Store.Scan(ctx, from, to, limit)
 }
 
 func (m *metered) Numbers(ctx context.Context, query saga.NumberQuery) ([]saga.Number, int64, error) {

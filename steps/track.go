@@ -56,8 +56,11 @@ func (s sender) recordAttempt(revs *documentTx, doc *storedEntry, call *saga.Cal
 		return because(ErrStatus, "%s is %s, and only a revision can be sent: %s", doc.Key, doc.Status, doc.Reason)
 	case doc.Status != Pending && !again:
 		return because(ErrStatus, "the key %s belongs to a document that is already %s", doc.Key, doc.status())
-	case p.Number.Series != "" && (p.Number.Series != doc.Series || p.Number.Counter != doc.Counter):
+	case p.Number.Series != "" && (p.Number.Series != doc.Series || p.Number.Counter != doc.Counter),
+		p.Refusal == "" && doc.Status != Unknown && doc.Series != "" && p.Number.Text != "" && p.Number.Text != doc.Number:
 		return parkf(codeBadStep, "the number of %s is not the one that AssignNumber gave it", doc.Key)
+	case p.Refusal == "" && doc.Reserved && s.step == stepSubmit && (p.Kind != doc.Kind || !p.Total.Equal(doc.Total)):
+		return because(ErrStatus, "the key %s belongs to a %s for %s", doc.Key, doc.Kind, doc.Total)
 	case doc.Status != Unknown:
 		if err := revs.recheck(doc); err != nil {
 			return err
@@ -65,10 +68,29 @@ func (s sender) recordAttempt(revs *documentTx, doc *storedEntry, call *saga.Cal
 	}
 	if p.Refusal != "" {
 		doc.set(Rejected, p.Refusal)
-	} else {
-		doc.set(Unknown, "")
+		return s.recordInput(revs, doc, call, p)
 	}
+	if err := cmp.Or(s.checkProvider(p), s.checkRoute(revs.tx, doc, call, p)); err != nil {
+		return err
+	}
+	doc.set(Unknown, "")
 	return s.recordInput(revs, doc, call, p)
+}
+
+// checkRoute parks if a deploy has changed what the provider takes since the
+// document was frozen, or where an annul call would go since it was chosen.
+func (s sender) checkRoute(tx *saga.Tx, doc *storedEntry, call *saga.Call, p sendInput) error {
+	if err := s.takes(p.Kind); err != nil {
+		return parkf(codeProvider, "%w any more; restore its settings and retry, or cancel the run", err)
+	}
+	if s.step != stepAnnulCall {
+		return nil
+	}
+	_, target, err := find(tx, doc.Refers.Key)
+	if now := s.Destination(p.request(call)).Endpoint; err == nil && target.Endpoint != "" && target.Endpoint != now {
+		return parkf(codeProvider, "%s is at %s, and its annulment would go to %s; restore that provider and retry, or cancel the run", target.Key, target.Endpoint, now)
+	}
+	return err
 }
 
 // recheck repeats the checks under which doc was entered, as a verdict may
@@ -90,7 +112,7 @@ func (revs *documentTx) recheck(doc *storedEntry) error {
 // recordInput copies a send's frozen input to the document's entry.
 func (s sender) recordInput(revs *documentTx, doc *storedEntry, call *saga.Call, p sendInput) error {
 	doc.Kind, doc.Params, doc.Run, doc.Step = p.Kind, p.Params, call.Run, s.step
-	doc.Provider, doc.ExpectsVerdict = s.Name, s.givesVerdict(p.Kind)
+	doc.Provider, doc.ExpectsVerdict = p.To, p.To == s.Name && s.givesVerdict(p.Kind)
 	if !doc.Reserved {
 		doc.Refers, doc.Total = p.Refers, p.Total
 	}
@@ -100,7 +122,7 @@ func (s sender) recordInput(revs *documentTx, doc *storedEntry, call *saga.Call,
 	if !p.FileBy.IsZero() {
 		doc.FileBy = p.FileBy
 	}
-	if p.Refusal == "" {
+	if p.Refusal == "" && p.To == s.Name {
 		to := s.Destination(p.request(call))
 		doc.Endpoint, doc.WireKey = to.Endpoint, to.Key
 	}
@@ -110,10 +132,11 @@ func (s sender) recordInput(revs *documentTx, doc *storedEntry, call *saga.Call,
 // recordReceipt records that the provider holds a document. An operator's word for
 // that overrides whatever the ledger said, even that it was void.
 func (s sender) recordReceipt(revs *documentTx, doc *storedEntry, call *saga.Call, p sendInput, receipt Receipt) (err error) {
-	if doc.Step == "" || receipt.Found {
+	if doc.Step == "" || receipt.Found && p.To == s.Name {
 		err = s.recordInput(revs, doc, call, p)
 	}
 	doc.ID, doc.SentAt = cmp.Or(receipt.ID, doc.ID), revs.tx.Now().UTC()
+	doc.HeldAs = cmp.Or(receipt.HeldAs, receipt.otherIdentity(p.Kind, doc.Number, doc.Clave))
 	doc.set(Sent, "")
 	return errors.Join(err, revs.identify(doc, receipt.Number, receipt.Clave), revs.recordVerdict(doc, receipt.Verdict))
 }

@@ -34,7 +34,7 @@ func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 			if err := commitTracked(call); err != nil {
 				return verdict, err
 			}
-			err = p.withOutcome(ctx, call, key, func(_ *documentTx, doc *storedEntry, waitForOutcome func() error) error {
+			err = p.withOutcome(ctx, call, key, func(all revisions) *storedEntry { return all.get(key) }, func(_ *documentTx, doc *storedEntry, waitForOutcome func() error) error {
 				switch verdict = doc.Verdict; {
 				case doc.open():
 					return waitForOutcome()
@@ -74,29 +74,36 @@ func commitTracked(call *saga.Call) error {
 	return call.Update(func(*saga.Tx) error { return nil })
 }
 
-// withOutcome is one attempt of a step that depends on a document's outcome. It
+// withOutcome is one attempt of a step that depends on a document's outcome:
+// that of the revision which pick chooses among key's. It
 // fetches the verdict if one is due, as no other run may be doing so, and calls
 // act in a transaction. While the document is open, act returns the error
 // of waitForOutcome.
-func (p Provider) withOutcome(ctx context.Context, call *saga.Call, key keys.Key, act func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) error) error {
+func (p Provider) withOutcome(ctx context.Context, call *saga.Call, key keys.Key, pick func(revisions) *storedEntry,
+	act func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) error,
+) error {
 	all, err := NewLedger(call.Engine()).revisions(ctx, key)
 	if err != nil {
 		return err
 	}
-	seen := all.get(key)
+	seen := pick(all)
 	if seen != nil && seen.awaitsVerdict() && seen.Provider == p.Name {
 		verdict, err := p.fetchVerdict(ctx, call, seen)
 		if err == nil && verdict.given() {
-			err = call.Update(func(tx *saga.Tx) error { return recordVerdict(tx, key, verdict) })
+			err = call.Update(func(tx *saga.Tx) error { return recordVerdict(tx, seen.Key, verdict) })
 		}
 		if err != nil {
 			return err
 		}
 	}
 	return call.Update(func(tx *saga.Tx) error {
-		revs, doc, err := find(tx, key)
+		revs, err := openDocument(tx, key)
 		if err != nil {
 			return err
+		}
+		doc := pick(revs.revisions)
+		if doc == nil {
+			return because(ErrReference, "the ledger has no document %s", key)
 		}
 		return act(revs, doc, func() error { return p.waitForOutcome(tx, seen, doc) })
 	})
@@ -142,7 +149,7 @@ func (p Provider) waitForOutcome(tx *saga.Tx, seen, doc *storedEntry) error {
 	age, limit := tx.Now().Sub(doc.SentAt), cmp.Or(p.VerdictWithin, 72*time.Hour)
 	timeout := time.Hour
 	switch {
-	case seen == nil || seen.Status != doc.Status || seen.EarlyPolls != doc.EarlyPolls:
+	case seen == nil || seen.Key != doc.Key || seen.Status != doc.Status || seen.EarlyPolls != doc.EarlyPolls:
 		timeout = 0
 	case age >= limit:
 		return parkf(codeOverdue, "%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))

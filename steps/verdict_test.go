@@ -131,7 +131,13 @@ func TestVerdictsGiveTheSameStatusInAnyOrder(t *testing.T) {
 			for first := range verdicts {
 				receipt := s.result(start(s, send, steps.Document{Key: keys.Return("1", 2*i+first+1), Body: []byte("<Invoice/>")}))
 				for n := range 3 {
-					require.NoError(t, steps.Report(s.ctx, s.engine, "econnect", receipt.ID, verdicts[(first+n)%2]))
+					verdict := verdicts[(first+n)%2]
+					err := steps.Report(s.ctx, s.engine, "econnect", receipt.ID, verdict)
+					if n > 0 && verdict.Status == steps.Accepted && verdict.At.IsZero() {
+						require.ErrorIs(t, err, steps.ErrStatus, "it may be the later one, and it is not applied")
+					} else {
+						require.NoError(t, err)
+					}
 				}
 				assert.Equal(t, c.want, s.entry(receipt.Key).Status, "no run waits, and the ledger hears all the same")
 			}

@@ -145,7 +145,7 @@ func (s stretch) table(exceptions bool) console.Section {
 	switch {
 	case s.Unexplained > 0:
 		table.Title, table.Tone = "Unexplained: "+humanize.Comma(s.Unexplained)+" of "+checked, console.Danger
-		table.Advice = "Rows of the store have been lost or edited. Restore them from a backup."
+		table.Advice = "Read each reason. Annul a document that a late verdict has put in force, and restore lost or edited rows from a backup."
 	case s.Through == s.After:
 		table.Title, table.Tone = "There are no numbers here", ""
 	case s.Through == s.After+1:
@@ -156,7 +156,7 @@ func (s stretch) table(exceptions bool) console.Section {
 	}
 	for _, line := range s.Lines {
 		key := documentLink(line.Key)
-		if line.Status == steps.Unexplained {
+		if line.Status == steps.Unexplained && line.Number == "" { // it may have no document
 			key.URL = ""
 		}
 		table.Rows = append(table.Rows, []console.Cell{text(numbers(line.Counter, line.Through)), status(line.Status), code(line.Number), key, text(line.Reason)})

@@ -73,6 +73,7 @@ func summary(e steps.Entry) console.Section {
 	refers := cmp.Or(documentLink(e.Refers.Key), code(cmp.Or(e.Refers.Clave, e.Refers.Number)))
 	return console.Section{Title: "Document", Note: e.Reason, Name: "document", Data: e, Facts: present(
 		fact("Kind", text(string(e.Kind))), fact("Series", series), fact("Number", code(e.Number)), fact("Clave", code(e.Clave)),
+		fact("Held by the provider as", code(strings.TrimSpace(e.HeldAs.Number+" "+e.HeldAs.Clave))),
 		fact("Total", amount(e.Total)), fact("Refers to", refers), fact("Provider", text(e.Provider)), fact("Provider's id", code(e.ID)),
 		fact("Dated", console.Cell{Time: e.At}), fact("Arrived", console.Cell{Time: e.SentAt}), fact("File by", console.Cell{Time: e.FileBy}),
 		fact("Verdict", text(strings.TrimSpace(string(e.Verdict.Status)+" "+e.Verdict.Code))), fact("Run", run),

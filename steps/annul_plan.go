@@ -1,0 +1,136 @@
+package steps
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// annulPlan is what the step annul decided: what to send, and what to return.
+type annulPlan struct {
+	// Draft is the credit note or the annul call that is still to be sent, if any.
+	Draft   Document `json:"draft,omitzero"`
+	Reason  string   `json:"reason,omitzero"`
+	Receipt Receipt  `json:"receipt"`
+}
+
+// decide voids a document, or reserves all that remains of it. Any other
+// annulment waits for that reservation, and then finds nothing left to do.
+func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (plan annulPlan, err error) {
+	key, err := resolve(ctx, call, a.Of, anyKind)
+	if err != nil {
+		return plan, err
+	}
+	sale := a.ofSale(call.Cause)
+	pick := func(all revisions) *storedEntry { return a.Of.revision(all, !sale) }
+	err = an.withOutcome(ctx, call, key, pick, func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) (err error) {
+		// This request replays for ever, so a later revision could never be annulled by it.
+		doc.Withdrawn = doc.Withdrawn || sale
+		plan = annulPlan{Reason: a.Reason, Receipt: Receipt{Key: doc.Key, Status: Annulled, Number: doc.Number, Clave: doc.Clave, ID: doc.ID}}
+		if held := revs.heldNumber(); sale && held != nil && held != doc && !revs.numberArrived(held) {
+			held.set(Void, a.Reason) // no revision can use it now
+		}
+		latest, current := revs.latest(), revs.current()
+		switch {
+		case doc != latest && doc.notIssued() && (!revs.voidable(doc) || !latest.notIssued()),
+			doc.notIssued() && !revs.voidable(doc) && current.inForce():
+			if plan.Receipt.Status = doc.status(); call.Cause != nil {
+				return nil // what the run sent is not in force, so there is nothing to undo
+			}
+			return because(ErrStatus, "%s has been replaced by %s, which is %s; annul that", doc.Key, current.Key, current.status())
+		case revs.voidable(doc):
+			plan.Receipt.Status = Void
+			doc.set(Void, a.Reason)
+			return revs.save(doc)
+		case doc.notIssued() || doc.status() == Annulled:
+			plan.Receipt.Status = doc.status()
+			return revs.save(doc)
+		case doc.open():
+			return waitForOutcome()
+		}
+		plan.Draft, err = an.reserve(revs, doc, call, a)
+		return err
+	})
+	return plan, err
+}
+
+func (an annuller) reserve(revs *documentTx, doc *storedEntry, call *saga.Call, a Annulment) (Document, error) {
+	key := doc.annulKey()
+	annulments, err := openDocument(revs.tx, key)
+	if err == nil && annulments.last(func(s *storedEntry) bool { return s.Refers.Key != doc.Key }) != nil {
+		key = keys.Annul(doc.Key.String()) // another revision has the same number or clave
+		annulments, err = openDocument(revs.tx, key)
+	}
+	if err != nil {
+		return Document{}, err
+	}
+	if last := annulments.latest(); last != nil {
+		if last.Status == Pending && last.Reserved && last.Run == call.Run {
+			return last.draft(), nil // an earlier attempt got this far
+		}
+		key = key.Revision(last.Key.Version() + 1)
+	}
+	if doc.creditPending() {
+		return Document{}, wait(revs.tx, time.Hour, "credit_pending", "it waits for a credit note or an annulment of %s that is on its way", doc.Key)
+	}
+	kind, err := an.chooseKind(doc, call, a, key)
+	if err != nil {
+		return Document{}, err
+	}
+	annulment, err := annulments.getOrAdd(key, call.Run)
+	if err != nil {
+		return Document{}, err
+	}
+	left, _ := doc.remainder()
+	doc.AnnulReason = a.Reason
+	draft := annulment.reserve(kind, doc, left)
+	return draft, errors.Join(revs.save(doc), annulments.save(annulment))
+}
+
+// chooseKind chooses between the provider's annul call and a credit note.
+func (an annuller) chooseKind(doc *storedEntry, call *saga.Call, a Annulment, key keys.Key) (Kind, error) {
+	var obstacle string
+	request := Request{Kind: KindAnnulment, Tenant: call.Run.Tenant, Key: key, Refers: doc.reference(), Params: doc.Params}
+	switch {
+	case doc.Kind == KindAnnulment:
+		return "", because(ErrStatus, "an annulment cannot be annulled")
+	case a.ByCredit:
+		obstacle = "a credit note was asked for"
+	case an.Annul == nil:
+		obstacle = an.Name + " has no annul call"
+	case len(doc.Credits) > 0:
+		obstacle = "it has been credited in part"
+	case doc.Endpoint != "" && doc.Endpoint != an.Destination(request).Endpoint:
+		obstacle = "it was sent to " + doc.Endpoint
+	default:
+		return KindAnnulment, nil
+	}
+	err := an.takes(KindCreditNote)
+	if !doc.creditable() {
+		err = fmt.Errorf("a %s cannot be credited", doc.Kind)
+	} else if doc.Total.IsZero() && len(doc.Credits) > 0 {
+		err = errors.New("its total is not known; send the rest as a CreditNote with an InvoiceTotal")
+	} else if an.notes.Render == nil {
+		err = errors.New("the template has no Render for a credit note")
+	}
+	if err != nil {
+		return "", because(ErrStatus, "%s cannot be annulled: %s, and %v", doc.Key, obstacle, err)
+	}
+	return KindCreditNote, nil
+}
+
+// annulKey is the key of the call or the note that annuls s, however s was named.
+func (s *storedEntry) annulKey() keys.Key {
+	switch {
+	case s.Clave != "":
+		return keys.Annul(s.Clave)
+	case s.Series == "":
+		return keys.Annul(s.Key.String())
+	}
+	return keys.Annul(numberName(s.Series, s.Year, strconv.FormatInt(s.Counter, 10)))
+}

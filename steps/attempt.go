@@ -1,0 +1,121 @@
+package steps
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/telemetry"
+)
+
+// checkProvider parks a frozen document that is not for the provider that the
+// step now has.
+func (s sender) checkProvider(p sendInput) error {
+	if p.To != s.Name {
+		return parkf(codeProvider, "%s was made for %s, and the step now has %s; restore that provider and retry, or cancel the run and issue a revision", p.Key, p.To, s.Name)
+	}
+	return nil
+}
+
+func (s sender) destination(call *saga.Call, p sendInput) string {
+	if p.Refusal != "" {
+		return ""
+	}
+	text, _ := json.Marshal(s.Destination(p.request(call))) // strings always encode
+	return string(text)
+}
+
+func (s sender) attempt(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
+	if p.Refusal != "" {
+		return Receipt{}, p.refusal()
+	}
+	if s.Webhook { // its event may come before its reply
+		if err := s.registerProvider(ctx, call); err != nil {
+			return Receipt{}, saga.Later(0, err)
+		}
+	}
+	receipt, err := s.Send(ctx, p.request(call))
+	other := receipt.otherIdentity(p.Kind, p.Number.Text, p.Clave)
+	if doubt := mismatch(other, "compare the two at the provider, and settle the step"); err == nil && doubt != nil {
+		doubt.Unknown, doubt.Detail = true, cmp.Or(receipt.Reply, doubt.Detail)
+		err = doubt
+	}
+	if err != nil {
+		if s.Webhook && mayHaveArrived(err) {
+			// So that its verdict reaches the ledger even if only an operator ever gives a receipt.
+			s.collectVerdict(ctx, call, p)
+		}
+		return Receipt{}, err
+	}
+	deadline := p.deadline()
+	receipt.Late = receipt.Late || !deadline.IsZero() && call.Now.After(deadline)
+	return s.received(ctx, call, p, receipt), nil
+}
+
+func mayHaveArrived(err error) bool {
+	known, ok := errors.AsType[*saga.Error](err)
+	return !ok || known == nil || known.Unknown || known.Kind == saga.KindUnknown
+}
+
+// collectVerdict registers the wire key of a document that has no receipt, and
+// records a verdict that has come for it. After a failure, whoever waits for
+// the verdict does so.
+func (s sender) collectVerdict(ctx context.Context, call *saga.Call, p sendInput) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second) // the attempt may have timed out
+	defer cancel()
+	early, err := registerIDs(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key)
+	if err == nil && early.given() {
+		_ = call.Update(func(tx *saga.Tx) error { return recordVerdict(tx, p.Key, early) })
+	}
+}
+
+func (s sender) lookUp(ctx context.Context, call *saga.Call, p sendInput) (Receipt, error) {
+	if p.Refusal != "" {
+		return Receipt{}, p.refusal()
+	}
+	if err := s.checkProvider(p); err != nil {
+		return Receipt{}, err
+	}
+	request := p.request(call)
+	receipt, err := s.Find(ctx, request)
+	if errors.Is(err, saga.ErrNotFound) && !errors.Is(err, saga.ErrNotStored) {
+		var then Destination
+		_ = json.Unmarshal([]byte(call.Destination), &then) // one that is unreadable matches none
+		if now := s.Destination(request); now.Endpoint != then.Endpoint || now.Key != then.Key {
+			return Receipt{}, parkf(codeMoved, "it may have arrived at %s; that it is not at %s proves nothing", then.Endpoint, now.Endpoint)
+		}
+	}
+	switch {
+	case err != nil:
+		return Receipt{}, err
+	case receipt.otherIdentity(p.Kind, p.Number.Text, p.Clave) != Reference{}:
+		return Receipt{}, ErrForeign
+	}
+	receipt.Found = true
+	return s.received(ctx, call, p, receipt), nil
+}
+
+func (s sender) received(ctx context.Context, call *saga.Call, p sendInput, receipt Receipt) Receipt {
+	receipt = receipt.completed(p.Document)
+	_ = s.registerProvider(ctx, call) // after a failure, the next document does it
+	if s.Webhook {
+		// A failure here must not cost the receipt, and whoever waits for the
+		// verdict registers the ids again.
+		early, err := registerIDs(ctx, call.Engine(), s.Name, p.Key, s.Destination(p.request(call)).Key, receipt.ID)
+		if err == nil && early.overrules(receipt.Verdict) {
+			receipt.Verdict, receipt.Status = early, early.Status
+		}
+	}
+	if span := trace.SpanFromContext(ctx); span.IsRecording() {
+		span.SetAttributes(
+			telemetry.Provider.String(s.Name), telemetry.ProviderReplayed.Bool(receipt.Replayed),
+			telemetry.AlreadyHeld.Bool(receipt.AlreadyHeld), telemetry.Late.Bool(receipt.Late),
+		)
+	}
+	return receipt
+}

@@ -1,0 +1,56 @@
+package steps
+
+import (
+	"context"
+	"slices"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// countCredit gives its share to a note that is sent by Submit or Issue.
+func (p Provider) countCredit(r *saga.Run, c Credit) error {
+	_, err := saga.Step[Credit, bool]{
+		Name: "count-credit", Key: func(c Credit) keys.Key { return c.Key }, Private: true, Inserted: true,
+		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
+		Do: p.count,
+		Undo: func(_ context.Context, call *saga.Call, c Credit, reserved bool) error {
+			if !reserved {
+				return nil
+			}
+			return giveUp(call, c.Key)
+		},
+	}.Call(r, c)
+	return err
+}
+
+// count reports whether this run has reserved a share for the note.
+func (p Provider) count(ctx context.Context, call *saga.Call, c Credit) (bool, error) {
+	if err := commitTracked(call); err != nil {
+		return false, err
+	}
+	ledger := NewLedger(call.Engine())
+	all, err := ledger.revisions(ctx, c.Key)
+	if note := all.get(c.Key); err != nil || note != nil && (note.Reserved || note.Status != Pending) {
+		return err == nil && note.reservedBy(call.Run), err // the send replays, or says why it cannot be made
+	}
+	if c.Amount.IsZero() && c.Invoice.Key.IsZero() {
+		// With no amount and no invoice in the ledger, there is nothing to count.
+		if found, err := ledger.identified(ctx, c.Invoice.text()); err != nil || !slices.ContainsFunc(found, c.Invoice.fits) {
+			return false, err
+		}
+	}
+	if err := c.Invoice.checkFindable(); err != nil {
+		return false, because(ErrInvalid, "a credit note counts against its invoice, so %v", err)
+	}
+	draft, err := p.withInvoice(ctx, call, c, func(invoices, notes *documentTx, invoice *storedEntry) error {
+		switch note := notes.get(c.Key); {
+		case note != nil && (note.Reserved || note.Status != Pending), c.Amount.IsZero() && invoice.Total.IsZero() && invoice.inForce():
+			return nil
+		case !c.Amount.IsPositive() && invoice.inForce():
+			return because(ErrInvalid, "a credit note counts against %s, so it needs a Total above zero", invoice.Key)
+		}
+		return takeShare(invoices, notes, invoice, call, c)
+	})
+	return !draft.Key.IsZero(), err
+}

@@ -1,0 +1,143 @@
+package steps
+
+import (
+	"context"
+	"maps"
+	"net/url"
+	"slices"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// providerID maps a provider's id to its document, and holds a verdict that was
+// reported before the upload's reply named the id.
+type providerID struct {
+	Tenant  string   `json:"tenant,omitzero"`
+	Key     keys.Key `json:"key,omitzero"`
+	Verdict Verdict  `json:"verdict,omitzero"`
+	// Others are further documents to which the provider gave the same id.
+	Others []idOwner `json:"others,omitzero"`
+}
+
+type idOwner struct {
+	Tenant string   `json:"tenant,omitzero"`
+	Key    keys.Key `json:"key"`
+}
+
+const (
+	maxIDOwners      = 1000
+	usedProvidersKey = "all"
+)
+
+// Both tables are in the default tenant, since an event names none.
+var (
+	providerIDs = saga.Table[providerID]{Name: "steps.mailboxes"}
+	// usedProviders has one record: the names of the providers that have been sent
+	// to, and whether each has had Webhook set, and so registers its ids.
+	usedProviders = saga.Table[map[string]bool]{Name: "steps.providers"}
+)
+
+func providerIDKey(provider, id string) string {
+	return url.PathEscape(provider) + "/" + url.PathEscape(id)
+}
+
+func validID(id string) bool { return id != "" && len(id) <= maxID }
+
+func (p *providerID) owners() []idOwner {
+	if p.Key.IsZero() {
+		return nil
+	}
+	return append([]idOwner{{p.Tenant, p.Key}}, p.Others...)
+}
+
+// add lists a document under the id, in place of an earlier revision of it, and
+// reports whether that is a change.
+func (p *providerID) add(o idOwner) bool {
+	owners := p.owners()
+	if len(owners) > 0 {
+		if slices.Contains(owners, o) {
+			return false
+		}
+		p.Verdict = Verdict{} // it was about the document that had the id before
+	}
+	switch i := slices.IndexFunc(owners, func(old idOwner) bool { return old.Tenant == o.Tenant && old.Key.Base() == o.Key.Base() }); {
+	case i < 0 && len(owners) < maxIDOwners:
+		owners = append(owners, o)
+	case i >= 0 && owners[i].Key.Version() < o.Key.Version():
+		owners[i] = o
+	default:
+		return false
+	}
+	p.Tenant, p.Key, p.Others = owners[0].Tenant, owners[0].Key, owners[1:]
+	return true
+}
+
+// keepVerdict stores a verdict under an id, if one document has the id or may
+// yet register it. kept reports whether that is so.
+func keepVerdict(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) (known providerID, kept bool, err error) {
+	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) (err error) {
+		if known, _, err = providerIDs.Get(tx, providerIDKey(provider, id)); err != nil || !verdict.given() {
+			return err
+		}
+		if kept = len(known.Others) == 0; known.Key.IsZero() {
+			var used map[string]bool
+			used, _, err = usedProviders.Get(tx, usedProvidersKey)
+			kept = used[provider] || len(used) == 0
+		}
+		if err != nil || !kept || !verdict.overrules(known.Verdict) {
+			return err
+		}
+		known.Verdict = verdict
+		return providerIDs.Put(tx, providerIDKey(provider, id), known)
+	})
+	return known, kept, err
+}
+
+// registerProvider tells Report whether a verdict for an unknown id of this
+// provider will ever be collected.
+func (s sender) registerProvider(ctx context.Context, call *saga.Call) error {
+	if _, done := s.registered.get(call, s.Name); done {
+		return nil
+	}
+	err := call.Engine().Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) error {
+		used, _, err := usedProviders.Get(tx, usedProvidersKey)
+		if webhook, found := used[s.Name]; err != nil || webhook || found && !s.Webhook {
+			return err
+		}
+		updated := map[string]bool{}
+		maps.Copy(updated, used)
+		updated[s.Name] = s.Webhook
+		return usedProviders.Put(tx, usedProvidersKey, updated)
+	})
+	if err == nil {
+		s.registered.put(call, s.Name, true)
+	}
+	return err
+}
+
+// registerIDs directs the events for these ids to a document of the context's
+// tenant, and returns a verdict that has come already.
+func registerIDs(ctx context.Context, e *saga.Engine, provider string, key keys.Key, ids ...string) (verdict Verdict, err error) {
+	own := idOwner{saga.TenantFrom(ctx), key}
+	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) error {
+		verdict = Verdict{}
+		for _, id := range ids {
+			if !validID(id) {
+				continue
+			}
+			known, _, err := providerIDs.Get(tx, providerIDKey(provider, id))
+			if err == nil && known.add(own) {
+				err = providerIDs.Put(tx, providerIDKey(provider, id), known)
+			}
+			if err != nil {
+				return err
+			}
+			if known.owners()[0] == own && known.Verdict.overrules(verdict) {
+				verdict = known.Verdict
+			}
+		}
+		return nil
+	})
+	return verdict, err
+}
