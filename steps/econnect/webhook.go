@@ -107,6 +107,10 @@ func Webhook(engine *saga.Engine, config WebhookConfig) (http.Handler, error) {
 
 const statusTopic = "MessageLevelStatusReceived"
 
+// deliveryLag postdates the receiver's rejection. It answers a delivery whose own
+// event can be made later, and the later of two verdicts stands.
+const deliveryLag = time.Hour
+
 // verdicts is by topic and, for a status message, Peppol's code.
 var verdicts = map[string]steps.Status{
 	"InvoiceSent": steps.Accepted, "InvoiceSentError": steps.Rejected,
@@ -123,15 +127,13 @@ func record(ctx context.Context, engine *saga.Engine, event Event) error {
 	if verdict.Status = verdicts[verdict.Code]; verdict.Status == "" {
 		return nil
 	}
-	if event.Topic == statusTopic && verdict.Status == steps.Rejected {
-		// It answers a delivery whose own event may be dated later. Without a
-		// time, the rejection stands in either order.
-		verdict.At = time.Time{}
+	if event.Topic == statusTopic && verdict.Status == steps.Rejected && !verdict.At.IsZero() {
+		verdict.At = verdict.At.Add(deliveryLag)
 	}
 	if id == "" || len(id) > 255 {
 		return hook.Refuse(http.StatusBadRequest, "the document's id is missing or too long")
 	}
-	// ErrStatus is a delivery reported after such a rejection, and would be again.
+	// ErrStatus is a delivery that cannot be ordered after a rejection, which stands.
 	if err := steps.Report(ctx, engine, name, id, verdict); !errors.Is(err, steps.ErrStatus) {
 		return err
 	}
