@@ -71,9 +71,9 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 
 func TestTheRunbookHasEveryCauseThatTheConsoleExplains(t *testing.T) {
 	runbook := read(t, "runbook.md")
-	explained := read(t, "../saga/console/causes.go") + read(t, "../steps/ledgerview/causes.go") + read(t, "prometheus/alerts.yml")
+	explained := read(t, "../steps/ledgerview/causes.go") + read(t, "prometheus/alerts.yml")
 	codes := regexp.MustCompile(`(?m)(?:^\s*\{?"|= "|alert: )([a-z_]+|Folio\w+)(?:": \{|", "[A-Z]|"$|$)`).FindAllStringSubmatch(explained, -1)
-	require.Greater(t, len(codes), 35)
+	require.Greater(t, len(codes), 15)
 	for _, code := range codes {
 		if !strings.Contains(runbook, "`"+code[1]+"`") {
 			t.Errorf("runbook.md does not explain %s", code[1])

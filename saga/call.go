@@ -1,19 +1,18 @@
 package saga
 
 import (
+	"cmp"
 	"context"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
-	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Call describes one attempt of a step. Its methods are for one goroutine, and
@@ -40,59 +39,34 @@ type Call struct {
 	// Cause is, in an undo, the rejection or the cancel that is being answered.
 	Cause error
 
-	x               *execution
-	name            string
-	intent          *change // the attempt's own record, until that is stored
-	refusal         error   // why it could not be
-	cancels         int
-	fingerprint     []byte // nil unless other runs can reach the step
-	local, undo     bool
+	task       *task
+	intent     []*journal.Event       // the attempt's own record, until that is stored
+	withIntent func(*commit.Tx) error // and what is stored with it
+	refusal    error                  // why it could not be
+	cancels    int                    // how many the run had when the attempt was decided on
+	over       atomic.Bool
+
 	final, undoable bool
-	over            atomic.Bool
 }
 
-func (a *activation) newCall(cancels int) *Call {
-	s, now := a.step, a.x.engine.clock.now()
+func (t *task) newCall(cancels int) *Call {
+	s, now := t.step, t.x.engine.store.Time()
 	call := &Call{
-		Key: callKey(a.x.ref, a.key, s), BusinessKey: a.key, undo: a.undo, Attempt: s.attempts + 1, Run: a.x.ref, Began: now, Now: now,
-		Unknown: s.doubt != 0, Cause: a.run.Cause(),
-		local: a.local, fingerprint: s.fingerprint, x: a.x, name: a.name, cancels: cancels, final: a.final, undoable: a.undoable,
+		Key: s.CallKey(t.x.row.Ref, t.key), BusinessKey: t.key, Attempt: s.Attempts + 1, Run: t.x.row.Ref,
+		Began: cmp.Or(s.Began.Time(), now), Now: now, Unknown: s.Doubt != 0, Cause: t.run.Cause(),
+		task: t, cancels: cancels, final: t.final, undoable: t.undoable,
 	}
-	if s.flying != nil {
-		call.Attempt = s.attempts
-	}
-	if s.recorded {
-		call.Began = s.began.time()
+	if s.InCall() {
+		call.Attempt = s.Attempts
 	}
 	if call.Unknown {
-		call.Destination = s.destination
+		call.Destination = s.Destination
 	}
 	return call
 }
 
-// callKey derives a step's idempotency key from its business key. The other
-// side remembers these, so the derivation must never change.
-func callKey(run Ref, key keys.Key, s *step) keys.Key {
-	if s.plainKey {
-		return plainKey(key, s.undo)
-	}
-	if s.fingerprint != nil {
-		run.Saga, run.Key = "", "" // whichever run reaches it, it is one effect
-	}
-	sum := sha256.Sum256([]byte(strings.Join([]string{run.Tenant, run.Saga, run.Key, s.name, strconv.FormatBool(s.undo)}, separator)))
-	return key.Child(hex.EncodeToString(sum[:8]))
-}
-
-// plainKey is the key of a step that format 1 attempted.
-func plainKey(key keys.Key, undo bool) keys.Key {
-	if undo {
-		return key.Child("undo")
-	}
-	return key
-}
-
 // Engine returns the engine that makes the call, for reading tables and sequences.
-func (c *Call) Engine() *Engine { return c.x.engine }
+func (c *Call) Engine() *Engine { return c.task.x.engine }
 
 // Update changes records and sequences in one commit, behind the run's fence,
 // and is durable when it returns. It returns f's error, with nothing written,
@@ -103,37 +77,32 @@ func (c *Call) Update(f func(*Tx) error) error {
 		return errors.New("saga: Call.Update was called outside its attempt")
 	}
 	if c.refusal != nil {
-		return c.refusal
-	}
-	intent := c.intent
-	if intent == nil {
-		return c.x.commit(&change{update: f})
+		return public(c.refusal)
 	}
 	// A local step's attempt is stored with its first update.
 	var refusal error
-	err := c.x.commit(&change{events: intent.events, update: func(tx *Tx) error {
-		if refusal = nil; intent.update != nil {
-			if refusal = guard(func() error { return intent.update(tx) }); refusal != nil {
+	err := c.task.x.commit(func(tx *commit.Tx) error {
+		if refusal = nil; c.intent != nil && c.withIntent != nil {
+			if refusal = c.withIntent(tx); refusal != nil {
 				return refusal
 			}
-			tx.seen = nil
+			tx.Seen = nil
 		}
-		return f(tx)
-	}})
+		return guarded(f)(tx)
+	}, c.intent...)
 	if c.refusal = refusal; err == nil {
 		c.intent = nil
 	}
-	return err
+	return public(err)
 }
 
-// announce stores the attempt's own record, if that is still to do.
-func (c *Call) announce() error {
+// writeIntent stores the attempt's own record, if that is still to do.
+func (c *Call) writeIntent() error {
 	if intent := c.intent; intent != nil && c.refusal == nil {
-		c.intent = nil
-		if c.local && intent.update == nil {
-			c.x.later(intent)
+		if c.intent = nil; c.task.policy.Local && c.withIntent == nil {
+			c.task.x.later(nil, intent...)
 		} else {
-			c.refusal = c.x.commit(intent)
+			c.refusal = c.task.x.commit(c.withIntent, intent...)
 		}
 	}
 	return c.refusal
@@ -145,12 +114,12 @@ func (c *Call) announce() error {
 // result through tx, behind the run's fence. The caller then commits, or rolls
 // back on an error. With a nil do it only looks, as a step's Find does.
 func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, error)) (out Out, err error) {
-	x := call.x
-	key := recordKey(x.ref.Tenant, "folio.once", call.name+separator+plainKey(call.BusinessKey, call.undo).String())
-	if call.fingerprint == nil {
-		key += separator + x.id.String()
+	run, step := &call.task.x.row, call.task.step
+	key := records.Table[Out]{Name: "folio.once"}.Prefix(run.Tenant) + step.Name + records.Separator + step.Format1Key(call.BusinessKey).String()
+	if step.Fingerprint == nil {
+		key += records.Separator + run.ID.String()
 	}
-	record, err := first(tx.Records(ctx, []string{key}))
+	record, err := commit.First(tx.Records(ctx, []string{key}))
 	switch {
 	case err != nil:
 		return out, err
@@ -162,13 +131,10 @@ func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, er
 	if out, err = do(); err != nil {
 		return out, err
 	}
-	if record.Value, err = codec.Encode(out); err == nil {
-		err = checkResult("it", record.Value)
+	if record.Value, err = encodeResult(out); err != nil {
+		return out, journal.Parkf(journal.CodeBadValue, "its result cannot be stored: %v", err)
 	}
-	if err != nil {
-		return out, parkf(codeBadValue, "its result cannot be stored: %v", err)
-	}
-	applied, err := first(tx.Commit(ctx, []driver.Write{{Run: &driver.RunWrite{ID: x.id, Epoch: x.epoch}, Records: []driver.Record{record}}}))
+	applied, err := commit.First(tx.Commit(ctx, []driver.Write{{Run: &driver.RunWrite{ID: run.ID, Epoch: run.Epoch}, Records: []driver.Record{record}}}))
 	if err = errors.Join(err, applied.Err); err != nil {
 		return out, fmt.Errorf("saga: storing the step's result: %w", err)
 	}

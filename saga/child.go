@@ -12,89 +12,72 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
-
-const (
-	codeChildWaiting  = "child_waiting"
-	codeChildStopping = "child_stopping"
-)
-
-// childStates is where a child leaves its final state and epoch, to wake its parent.
-var childStates = Table[string]{Name: "folio.children"}
 
 // Call runs the saga as a child of r, and suspends r until it has finished.
 // The child is a run of its own under its own key, so the same input started
 // directly replays it. A child's rejection is this call's rejection, and when
 // the parent unwinds or is cancelled, so does each child that it started.
-func (s *Saga[In, Out]) Call(r *Run, in In) (Out, error) {
-	var out Out
-	st, err := s.prepare(r.x.scope, r.x.engine, in)
+func (s *Saga[In, Out]) Call(r *Run, in In) (out Out, _ error) {
+	x := r.x
+	st, err := s.prepare(x.spans.Context, x.engine, in)
 	if err == nil {
-		st.input, err = st.encode()
+		err = x.admitChild(st)
 	}
-	if err == nil {
-		st.Fingerprint, err = st.value.Fingerprint()
-	}
-	if err == nil && s.Check != nil {
-		err = r.x.vetChild(st)
-	}
-	code := codeBadStep
-	if err == nil && len(r.x.journal.start.Ancestors) >= maxNesting {
-		code, err = codeLimit, fmt.Errorf("children are limited to %d levels", maxNesting)
+	code := journal.CodeBadStep
+	if err == nil && len(x.journal.Start.Ancestors) >= maxNesting {
+		code, err = journal.CodeLimit, fmt.Errorf("children are limited to %d levels", maxNesting)
 	}
 	if err != nil {
-		return out, r.fail(parkf(code, "child: %v", err))
+		return out, r.Raise(journal.Parkf(code, "child: %v", err))
 	}
-	st.parent, st.attended, st.Keeper = r.x, true, cmp.Or(r.x.journal.start.Root, r.x.id)
-	c := &child{start: st, undoing: r.undoing != nil}
+	st.parent, st.attended, st.Keeper = x, true, cmp.Or(x.journal.Start.Root, x.row.ID)
+	c := &child{start: st, undoing: r.branch.Undoing != nil}
 	c.plainCode = c.await
 	result, err := r.perform(&operation{
-		name: "child " + st.Saga, key: st.key, input: st.input, fingerprint: st.Fingerprint, value: st.value, code: c,
-		anyInput: s.AnyInput, child: true, undoable: true,
+		Visit:  journal.Visit{StepName: st.childStep(), Input: st.input, Fingerprint: st.Fingerprint, AnyInput: s.AnyInput},
+		policy: journal.Policy{Child: true}, key: st.key, value: st.value, code: c, undoable: true,
 	})
 	if err != nil {
 		return out, err
 	}
-	if out, err = decode[Out]("result of child "+st.Saga, result); err != nil {
-		return out, r.fail(classify(err))
-	}
-	return out, nil
+	out, err = decode[Out]("result of child "+st.Saga, result)
+	return out, r.Raise(err)
 }
 
-// vetChild asks a child's Check, unless this run or another has started it.
-func (x *execution) vetChild(st *start) error {
-	x.mu.Lock()
-	known := x.journal.named[stepName{name: "child " + st.Saga, key: st.Key}] != nil
-	x.mu.Unlock()
-	if known {
-		return nil
+func (st *startRequest) childStep() journal.StepName {
+	return journal.StepName{Name: "child " + st.Saga, Key: st.Key}
+}
+
+// admitChild asks a child's Check only if no run has started it.
+func (x *execution) admitChild(st *startRequest) error {
+	if st.vet != nil && locked(x, func(j *journal.Journal) bool { return j.Named(st.childStep()) == nil }) {
+		if row, err := x.find(st.Ref); err != nil || !row.Exists() {
+			return cmp.Or(err, st.admit())
+		}
 	}
-	row, err := persist(x, func(ctx context.Context) (driver.StoredRun, error) { return x.engine.store.find(ctx, st.Ref) })
-	if err != nil || row.Exists() {
-		return err
-	}
-	if err := st.vet(); err != nil {
-		return st.refusal(err)
-	}
-	return nil
+	st.vet = nil
+	return st.admit()
 }
 
 // child is the code of the step that stands for a child run.
 type child struct {
 	plainCode
-	start   *start
+	start   *startRequest
 	undoing bool
 }
 
-// birthmark is the second half of a child's ID. It tells a parent whether it
+// childIDSuffix is the second half of a child's ID. It tells a parent whether it
 // started a run or only found it.
-func birthmark(parent RunID, child Ref) []byte {
-	sum := sha256.Sum256(append(parent[:], child.Saga+separator+child.Key...))
+func childIDSuffix(parent RunID, child Ref) []byte {
+	sum := sha256.Sum256(append(parent[:], child.Saga+records.Separator+child.Key...))
 	return sum[:8]
 }
 
 func (c *child) owns(row *driver.StoredRun) bool {
-	return bytes.Equal(row.ID[8:], birthmark(c.start.parent.id, row.Ref))
+	return bytes.Equal(row.ID[8:], childIDSuffix(c.start.parent.row.ID, row.Ref))
 }
 
 func (c *child) freeze(input []byte) error {
@@ -106,37 +89,43 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 	x, e := c.start.parent, call.Engine()
 	stop := x.stopCause()
 	stopping := stop != nil && !c.undoing
-	row, err := e.store.find(ctx, c.start.Ref)
+	row, err := e.store.Run(ctx, c.start.Ref)
 	if err == nil && !row.Exists() && (!stopping || call.Attempt > 1) {
 		if stopping {
 			// An earlier attempt may yet create the child, here or in a frozen
 			// process. Only a child that exists can be stopped, so make it, held back.
-			c.start.notBefore = e.now().add(time.Hour)
+			c.start.notBefore = e.now().Add(time.Hour)
 		}
-		c.start.Fingerprint = call.fingerprint
+		c.start.Fingerprint = call.task.step.Fingerprint
 		// Under the parent's own span, which is exported whatever happens.
-		if row, err = e.start(trace.ContextWithSpanContext(ctx, trace.SpanContextFromContext(x.scope)), c.start); err == nil && !row.Exists() {
-			row, err = e.store.find(ctx, c.start.Ref)
+		if row, err = e.findOrCreate(trace.ContextWithSpanContext(ctx, trace.SpanContextFromContext(x.spans.Context)), c.start); err == nil && !row.Exists() {
+			row, err = e.store.Run(ctx, c.start.Ref)
 		}
 	}
 	switch {
 	case ctx.Err() != nil || errors.Is(err, ErrStopped):
-		return nil, &Error{Kind: KindPending, Code: codeChildWaiting}
+		return nil, &journal.Failure{Kind: KindPending, Code: journal.CodeChildWaiting}
 	case err != nil && !errors.Is(err, ErrConflict):
 		return nil, err
-	case row.Exists() && !bytes.Equal(row.Fingerprint, call.fingerprint) && !stopping && c.start.conflict(ctx, e, &row) != nil:
-		return nil, parkf(codeConflict, "the key %s was first used with other input", row.Key)
+	case row.Exists() && !bytes.Equal(row.Fingerprint, call.task.step.Fingerprint) && !stopping && c.start.conflict(ctx, e, &row) != nil:
+		return nil, journal.Parkf(journal.CodeConflict, "the key %s was first used with other input", row.Key)
 	case stopping && (!row.Exists() || !c.owns(&row)):
-		return nil, ownError(KindRejected, codeAbandoned, "the run stopped before it had a child of its own")
+		return nil, journal.Own(KindRejected, journal.CodeAbandoned, "the run stopped before it had a child of its own")
 	case stopping && !row.State.Finished():
-		if err := e.cancelChild(ctx, &row, c.byParent(stop)); err != nil {
+		err := records.Change(ctx, e.store, &row, func(run *records.Unowned) error {
+			if by := c.byParent(stop); len(run.Requests) == 0 {
+				run.Cancel(by.By, by.Why, false)
+			}
+			return nil
+		})
+		if e.deliverCancel(row.Ref); err != nil {
 			return nil, err
 		}
 	}
 	if row, err = c.follow(ctx, call, row, stopping, State.Finished); err != nil {
 		return nil, err
 	}
-	end, err := summaryOf(&row)
+	end, err := journal.SummaryOf(&row)
 	if err != nil {
 		return nil, err
 	}
@@ -146,10 +135,10 @@ func (c *child) await(ctx context.Context, call *Call) ([]byte, error) {
 			return []byte("null"), nil
 		}
 		if end.Final { // it ended with something that cannot be undone
-			return nil, parkf(codeNoReturn, "the child %s ended with steps left done: %v", row.Key, end.Err)
+			return nil, journal.Parkf(journal.CodeNoReturn, "the child %s ended with steps left done: %v", row.Key, end.Err)
 		}
-		cause := end.Err.as(KindRejected)
-		cause.Code = cmp.Or(cause.Code, string(end.Err.Kind))
+		cause := end.Err.WithKind(KindRejected)
+		cause.Code = cmp.Or(cause.Code, journal.Code(end.Err.Kind))
 		return nil, cause
 	}
 	call.final, call.undoable = end.Final, end.Undoable && !end.Final && c.owns(&row)
@@ -178,18 +167,18 @@ func (c *child) follow(ctx context.Context, call *Call, row driver.StoredRun, st
 		patience = min(max(call.Now.Sub(call.Began)/2, 50*time.Millisecond), time.Minute)
 	}
 	wait := call.Update(func(tx *Tx) error {
-		_, _, err := childStates.Get(tx, row.ID.String())
+		_, _, err := records.ChildEnds.Get(tx.raw, row.ID.String())
 		return errors.Join(err, tx.Wait(patience))
 	})
 	// Read after the record, so that an end in between is seen by one of them.
-	row, err := persist(call.x, func(ctx context.Context) (driver.StoredRun, error) { return e.store.find(ctx, row.Ref) })
+	row, err := call.task.x.find(row.Ref)
 	if err != nil || wanted(row.State) {
 		return row, err
 	}
 	cause := classify(wait)
-	cause.Code, cause.Message = codeChildWaiting, "the child "+row.Key+" is "+string(row.State)
+	cause.Code, cause.Message = journal.CodeChildWaiting, "the child "+row.Key+" is "+string(row.State)
 	if stopping {
-		cause.Code = codeChildStopping
+		cause.Code = journal.CodeChildStopping
 	}
 	return row, cause
 }
@@ -198,15 +187,14 @@ func (c *child) follow(ctx context.Context, call *Call, row driver.StoredRun, st
 func (c *child) compensate(r *Run, of *operation, _, _ []byte) error {
 	_, err := r.perform(of.undoneBy(func(ctx context.Context, call *Call) ([]byte, error) {
 		e := call.Engine()
-		row, err := e.store.find(ctx, c.start.Ref)
+		row, err := e.store.Run(ctx, c.start.Ref)
 		if err == nil && row.State == Completed {
-			by := c.byParent(call.Cause)
-			err = e.act(ctx, row.Ref, func(tx *Tx, s *situation) error {
-				return s.append(tx, event{Type: eventCancel, By: by.By, Why: by.Why})
+			err = records.Change(ctx, e.store, &row, func(run *records.Unowned) error {
+				if run.Start.Type == "" {
+					return journal.Parkf(journal.CodeUndo, "the journal of %s has been pruned", row.Key)
+				}
+				return run.Append(e.id, c.byParent(call.Cause))
 			})
-			if errors.Is(err, ErrState) {
-				return nil, parkf(codeUndo, "%v", err)
-			}
 		}
 		if err == nil {
 			_, err = c.follow(ctx, call, row, true, func(s State) bool { return s == Cancelled })
@@ -216,7 +204,7 @@ func (c *child) compensate(r *Run, of *operation, _, _ []byte) error {
 	return err
 }
 
-func (c *child) byParent(cause error) Action {
-	parent := c.start.parent.ref
-	return Action{By: "the run " + parent.Key + " of saga " + parent.Saga, Why: driver.Clip(cause.Error(), 1024)}
+func (c *child) byParent(cause error) *journal.Event {
+	parent := c.start.parent.row.Ref
+	return &journal.Event{Type: journal.EventCancel, By: "the run " + parent.Key + " of saga " + parent.Saga, Why: driver.Clip(cause.Error(), 1024)}
 }

@@ -1,17 +1,42 @@
 // Package saga runs plain Go functions durably, so that each of their steps
 // takes effect once for its business key.
 //
-// [Define] makes a saga from a function. The function calls [Step] values, and
-// the [Engine] writes every attempt to a [Store] before it starts. After a
-// crash or a wait the function is called again from the top: finished steps
-// replay their results, and an unfinished one is retried with the input that
-// it first had. Steps are found by name and key, never by position.
-//
 // Calls are at least once, results are recorded once, and the effect happens
 // once where the other side honours the key or answers a look-up.
 //
-// The function itself must have no effects outside its steps, and must pass
-// their errors up. It may handle a rejection ([ErrRejected]). Any other error
-// means that the run has to wait or has parked, and every later step returns
-// it too.
+// # Writing a saga
+//
+// [Define] makes a saga from a function, which calls [Step] values. Every
+// attempt is written to a [Store] before it starts. After a crash or a wait the
+// function is called again from the top: finished steps replay their results,
+// and an unfinished one is retried with the input that it first had. Steps are
+// found by name and key, so each turn of a loop needs a name or a Key of its own.
+//
+// The function must have no effects outside its steps, and must pass their
+// errors up, except a rejection ([ErrRejected]) that it handles. A step gives
+// the other side [Call.Key] as its idempotency key, and says what a failure
+// means with [Reject], [Later] or [Park]. Any other error may have happened.
+//
+// # Running it
+//
+// [New] makes an [Engine] for your sagas. Call [Engine.Work] in a goroutine, for
+// retries, timers and runs that a dead process left, and [Engine.Stop] at
+// shutdown. [Saga.Run] starts a run and waits; [Saga.Start] only starts it, also
+// [In] your own transaction. [WithTenant] keeps customers apart.
+//
+// # Waiting and fanning out
+//
+// [Run.Sleep] and [Signal] wait without holding a goroutine. [Each] runs
+// branches in parallel, and [Saga.Call] runs another saga as a child.
+//
+// # Keeping state
+//
+// [Table] and [Tx.Next] change records and sequences in the commit of a step:
+// see [Call.Update] and [Step.Track].
+//
+// # Operating
+//
+// A run that needs a person parks. [Engine.List] and [Engine.Inspect] show it,
+// and [Engine.Retry], [Engine.Settle] and [Engine.Cancel] put it right. Package
+// console does the same in a browser, and sagatest puts a saga through faults.
 package saga

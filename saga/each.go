@@ -13,7 +13,8 @@ import (
 	"sync/atomic"
 
 	"github.com/folio/folio/keys"
-	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Each calls f for every item, with up to parallel branches executing at once,
@@ -48,7 +49,7 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 	for range min(parallel, len(items)) {
 		workers.Go(func() {
 			for i := int(next.Add(1) - 1); i < len(items); i = int(next.Add(1) - 1) {
-				branches[i].follow(&errs[i], func() (err error) {
+				errs[i] = branches[i].followItem(func() (err error) {
 					results[i], err = f(&branches[i], items[i])
 					return err
 				})
@@ -63,7 +64,7 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 		if branches[i].held == nil {
 			continue
 		}
-		if stop := r.x.stopCause(); stop != nil && r.undoing == nil {
+		if stop := r.x.stopCause(); stop != nil && r.branch.Undoing == nil {
 			return nil, r.hold(stop)
 		}
 		return nil, r.hold(branches[i].held)
@@ -76,86 +77,68 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 
 // fork records a fan-out, and returns a branch for each id.
 func (r *Run) fork(name string, ids []string, parallel int) ([]Run, error) {
-	refuse := func(code string, err error) ([]Run, error) {
-		cause := parkf(code, "%v", err)
-		cause.Step = driver.Clip(name, maxName)
-		return nil, r.fail(cause)
+	refuse := func(code journal.Code, err error) ([]Run, error) {
+		return nil, r.Raise(journal.Parkf(code, "%v", err).At(name))
 	}
 	switch err := checkName("fan-out", name); {
 	case err != nil:
-		return refuse(codeBadStep, err)
+		return refuse(journal.CodeBadStep, err)
 	case parallel < 1:
-		return refuse(codeBadStep, fmt.Errorf("parallel is %d, and must be at least 1", parallel))
-	case len(ids) > maxSteps:
-		return refuse(codeLimit, fmt.Errorf("%d items, and a run is limited to %d steps", len(ids), maxSteps))
+		return refuse(journal.CodeBadStep, fmt.Errorf("parallel is %d, and must be at least 1", parallel))
+	case len(ids) > journal.MaxSteps:
+		return refuse(journal.CodeLimit, fmt.Errorf("%d items, and a run is limited to %d steps", len(ids), journal.MaxSteps))
 	case r.depth >= maxNesting:
-		return refuse(codeLimit, fmt.Errorf("fan-outs are limited to %d levels", maxNesting))
+		return refuse(journal.CodeLimit, fmt.Errorf("fan-outs are limited to %d levels", maxNesting))
 	}
 	branchKeys := make([]keys.Key, len(ids))
 	for i, id := range ids {
 		if branchKeys[i] = r.key.Child(id); branchKeys[i].Err() != nil {
-			return refuse(codeBadStep, fmt.Errorf("item %d: %w", i, branchKeys[i].Err()))
+			return refuse(journal.CodeBadStep, fmt.Errorf("item %d: %w", i, branchKeys[i].Err()))
 		}
 	}
 	sorted := slices.Sorted(slices.Values(ids))
 	for i := 1; i < len(sorted); i++ {
 		if sorted[i] == sorted[i-1] {
-			return refuse(codeKeyRepeated, fmt.Errorf("two items have the id %q", sorted[i]))
+			return refuse(journal.CodeKeyRepeated, fmt.Errorf("two items have the id %q", sorted[i]))
 		}
 	}
 
-	set := fmt.Appendf(nil, `{"items":%d,"digest":"%x"}`, len(ids), sha256.Sum256([]byte(strings.Join(sorted, separator))))
+	set := fmt.Appendf(nil, `{"items":%d,"digest":"%x"}`, len(ids), sha256.Sum256([]byte(strings.Join(sorted, records.Separator))))
 	recorded, err := r.perform(&operation{
-		name: name, key: r.key, input: set, local: true,
+		Visit: journal.Visit{StepName: journal.StepName{Name: name}, Input: set}, key: r.key, policy: journal.Policy{Local: true},
 		code: plainCode(func(context.Context, *Call) ([]byte, error) { return set, nil }),
 	})
 	if err != nil {
 		return nil, err
 	}
 	if !bytes.Equal(recorded, set) {
-		return refuse(codeDrift, fmt.Errorf("its items are not those that it first had: %s, not %s", set, recorded))
+		return refuse(journal.CodeDrift, fmt.Errorf("its items are not those that it first had: %s, not %s", set, recorded))
 	}
-	r.x.mu.Lock()
-	prefix := strconv.Itoa(r.x.journal.named[stepName{name: name, key: r.key.String()}].id) + "/"
-	r.x.mu.Unlock()
-	if r.undoing != nil {
-		prefix = undoBranch + prefix
+	prefix := locked(r.x, func(j *journal.Journal) string {
+		return strconv.Itoa(j.Named(journal.StepName{Name: name, Key: r.key.String()}).ID) + "/"
+	})
+	if r.branch.Undoing != nil {
+		prefix = journal.UndoBranch + prefix
 	}
 	branches := make([]Run, len(ids))
 	for i, id := range ids {
-		branches[i] = Run{x: r.x, key: branchKeys[i], branch: prefix + id, depth: r.depth + 1, undoing: r.undoing}
+		branches[i] = Run{x: r.x, key: branchKeys[i], branch: journal.Branch{Name: prefix + id, Undoing: r.branch.Undoing}, depth: r.depth + 1}
 	}
 	return branches, nil
 }
 
-// follow runs a branch's function, and acts on how it ends.
-func (r *Run) follow(result *error, f func() error) {
-	returned := false
-	defer func() {
-		if !returned {
-			r.x.halt(errEnded) // it ended its goroutine
-		}
-	}()
-	err := guard(f)
-	returned = true
-	r.close()
-	if r.busy.Load() {
-		return
-	}
-	if r.postpone(err); err == nil || r.held != nil {
-		return
-	}
-	cause := classify(err)
-	*result = cause
-	r.x.mu.Lock()
-	stopped, final := r.x.journal.stop != nil, r.x.journal.final != nil
-	r.x.mu.Unlock()
+// followItem calls the function of a fan-out's branch, and acts on how it ends.
+func (r *Run) followItem(f func() error) error {
+	x, cause := r.x, r.follow(f)
 	switch {
-	case stopped: // by another branch, or this one is part of an undo
+	case cause == nil:
+		return nil
+	case x.stopCause() != nil || x.writer.Halted() != nil: // by another branch, or this one is part of an undo
 	case cause.Kind != KindRejected:
-		r.held = r.x.park(sagaFailure(cause))
-	case !final:
-		r.x.stop(cause)
-		r.x.woken.Store(true) // branches that are already waiting must hear of it
+		_ = r.hold(x.park(journal.SagaFailed(cause)))
+	case !locked(x, (*journal.Journal).PastNoReturn):
+		x.stop(cause)
+		x.writer.Wake() // branches that are already waiting must hear of it
 	}
+	return errorOf(cause)
 }

@@ -13,6 +13,12 @@ import (
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
+	"github.com/folio/folio/saga/internal/queue"
 )
 
 // Config configures an Engine. Only Store is required.
@@ -56,27 +62,24 @@ type Config struct {
 
 // Engine executes sagas on a store. It is safe for concurrent use.
 type Engine struct {
-	config Config
-	id     string // tells this process's writes from others'
-	sagas  map[string]*definition
-	names  []string
-	store  *batchedStore
-	clock  clock
-	gates  gates
-	watch  *observer
-
-	slots   chan struct{} // one element for each executing run
-	working atomic.Int32  // calls of Work
-	alarm   alarm         // when Work should look next
+	config   Config
+	id       string // tells this process's writes from others'
+	sagas    map[string]*definition
+	names    []string
+	store    *commit.Store
+	observer *observe.Observer
+	gates    queue.Gates
+	slots    *semaphore.Weighted // one for each executing run
+	local    queue.Local[*execution]
+	alarm    *queue.Alarm // when Work should look next
+	working  atomic.Int32 // calls of Work
 
 	// draining ends when Stop is called, and alive when its patience does.
 	draining, alive context.Context
 	drain, kill     context.CancelFunc
 	busy            sync.WaitGroup
 
-	mu        sync.Mutex
-	executing map[Ref]*execution
-	waiters   map[Ref]*waiters
+	stopping sync.Mutex // orders drain against additions to busy
 }
 
 // Definition is a Saga of any types.
@@ -99,20 +102,16 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 	config.MaxRuns = cmp.Or(config.MaxRuns, 4096)
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 
-	watch, err := newObserver(config)
+	observer, err := observe.New(observe.Config{
+		TracerProvider: config.TracerProvider, MeterProvider: config.MeterProvider,
+		Logger: config.Logger, RedactKey: config.RedactKey, OmitReplaySpans: config.OmitReplaySpans,
+	})
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("saga: creating metrics: %w", err)
 	}
 	e := &Engine{
-		config:    config,
-		id:        rand.Text()[:12],
-		sagas:     map[string]*definition{},
-		gates:     gates{slots: config.MaxRuns},
-		watch:     watch,
-		slots:     make(chan struct{}, config.MaxRuns),
-		alarm:     alarm{changed: make(chan struct{}, 1)},
-		executing: map[Ref]*execution{},
-		waiters:   map[Ref]*waiters{},
+		config: config, id: rand.Text()[:12], sagas: map[string]*definition{}, observer: observer,
+		gates: queue.Gates{Slots: config.MaxRuns}, slots: semaphore.NewWeighted(int64(config.MaxRuns)), alarm: queue.NewAlarm(),
 	}
 	for _, s := range sagas {
 		if err := e.register(s); err != nil {
@@ -121,7 +120,7 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 	}
 	e.draining, e.drain = context.WithCancel(context.Background())
 	e.alive, e.kill = context.WithCancel(context.Background())
-	e.store = newBatchedStore(config.Store)
+	e.store = commit.NewStore(config.Store, func() { e.alarm.Set(0) })
 	return e, nil
 }
 
@@ -147,9 +146,9 @@ func (e *Engine) register(s Definition) error {
 // outcomes are unknown, and are recorded as such if the process lives on: call
 // Stop again to wait for that. It never fails or undoes a run.
 func (e *Engine) Stop(ctx context.Context) error {
-	e.mu.Lock()
+	e.stopping.Lock()
 	e.drain()
-	e.mu.Unlock()
+	e.stopping.Unlock()
 	defer e.kill()
 
 	idle := make(chan struct{})
@@ -165,11 +164,11 @@ func (e *Engine) Stop(ctx context.Context) error {
 	}
 }
 
-// enter counts work that Stop must wait for, unless it is too late for that.
+// addWork counts work that Stop must wait for, unless it is too late for that.
 // The caller ends it with busy.Done.
-func (e *Engine) enter() bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
+func (e *Engine) addWork() bool {
+	e.stopping.Lock()
+	defer e.stopping.Unlock()
 	if e.draining.Err() != nil {
 		return false
 	}
@@ -177,27 +176,11 @@ func (e *Engine) enter() bool {
 	return true
 }
 
-func (e *Engine) takeSlot(ctx context.Context) error {
-	if e.trySlot() {
-		return nil
-	}
-	select {
-	case e.slots <- struct{}{}:
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-e.draining.Done():
-		return ErrStopped
-	}
-}
+func (e *Engine) now() journal.Instant { return e.store.Instant() }
 
-func (e *Engine) trySlot() bool {
-	select {
-	case e.slots <- struct{}{}:
-		return true
-	default:
-		return false
-	}
+func (e *Engine) awaitSlot(ctx context.Context) error {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(e.draining, cancel)()
+	return e.slots.Acquire(ctx, 1)
 }
-
-func (e *Engine) freeSlot() { <-e.slots }

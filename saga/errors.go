@@ -5,26 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"runtime/debug"
-	"strings"
+	"slices"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
 )
 
 // Kind says what an error means for a step's effect.
-type Kind string
+type Kind = journal.Kind
 
 // The kinds of Error. Any other error from a step is KindUnknown.
 const (
-	KindUnknown   Kind = "unknown"   // it may have happened; retry under the same key
-	KindRejected  Kind = "rejected"  // it certainly did not happen, and will not
-	KindLater     Kind = "later"     // this attempt certainly did nothing; retry
-	KindPending   Kind = "pending"   // nothing is wrong, but there is no result yet; uses up no attempt
-	KindParked    Kind = "parked"    // this attempt did nothing, and an operator is needed
-	KindDuplicate Kind = "duplicate" // something like it exists already; look up before anything else
-	KindCancelled Kind = "cancelled" // of a run, not for steps to return
+	KindUnknown   = journal.KindUnknown   // it may have happened; retry under the same key
+	KindRejected  = journal.KindRejected  // it certainly did not happen, and will not
+	KindLater     = journal.KindLater     // this attempt certainly did nothing; retry
+	KindPending   = journal.KindPending   // nothing is wrong, but there is no result yet; uses up no attempt
+	KindParked    = journal.KindParked    // this attempt did nothing, and an operator is needed
+	KindDuplicate = journal.KindDuplicate // something like it exists already; look up before anything else
+	KindCancelled = journal.KindCancelled // of a run, not for steps to return
 )
 
 // Error is an outcome that survives replay. The engine stores these fields and
@@ -59,9 +62,7 @@ type Error struct {
 	// and a step may, with KindParked, to park on an unclear reply.
 	Unknown bool `json:"unknown,omitzero"`
 
-	step    int               // the id of Step in its journal
-	watched map[string][]byte // from Tx.Wait: records, and the values seen
-	own     bool              // the engine made it, not a step
+	origin journal.Origin
 }
 
 // Errors to test for with errors.Is.
@@ -94,40 +95,6 @@ var (
 	ErrTooLarge = driver.ErrTooLarge
 )
 
-// The codes that the engine itself gives. docs/runbook.md explains each one
-// with which a run parks.
-const (
-	codeAbandoned     = "abandoned"
-	codeBadStep       = "bad_step"
-	codeBadValue      = "bad_value"
-	codeConcurrent    = "concurrent_use"
-	codeConflict      = "key_conflict"
-	codeCrash         = "crash"
-	codeCrashLoop     = "crash_loop"
-	codeDeadline      = "deadline_passed"
-	codeDidNotHappen  = "did_not_happen"
-	codeDrift         = "drift"
-	codeExhausted     = "retries_exhausted"
-	codeExpired       = "key_expired"
-	codeFailed        = "saga_failed"
-	codeKeyHeld       = "key_held"
-	codeKeyRepeated   = "key_repeated"
-	codeKeySpent      = "key_spent"
-	codeLimit         = "limit_reached"
-	codeMoved         = "destination_changed"
-	codeNoReturn      = "past_no_return"
-	codeNotSent       = "not_sent"
-	codePanic         = "panic"
-	codeSignalAwaited = "signal_awaited"
-	codeSleeping      = "sleeping"
-	codeKeyBusy       = "key_busy"
-	codeStuck         = "stuck"
-	codeTrack         = "track_failed"
-	codeUndo          = "undo_failed"
-	codeUnknown       = "outcome_unknown"
-	codeUnreadable    = "unreadable_journal"
-)
-
 // Reject says that the step certainly did not happen. A saga that returns it
 // is undone.
 func Reject(code string, cause error) error {
@@ -147,88 +114,93 @@ func Park(code string, cause error) error {
 	return &Error{Kind: KindParked, Code: code, Message: messageOf(cause)}
 }
 
-func (e *Error) Error() string {
-	text := cmp.Or(e.Message, string(e.Kind))
-	if !strings.Contains(text, e.Code) {
-		text = e.Code + ": " + text
-	}
-	if e.Step != "" && !strings.Contains(text, "step "+e.Step) {
-		text = "step " + e.Step + ": " + text
-	}
-	return text
-}
+func (e *Error) Error() string { return e.failure().Error() }
 
 // Is reports whether target describes e.
 func (e *Error) Is(target error) bool {
 	if t, ok := target.(*Error); ok {
 		return t.Kind == e.Kind && (t.Code == "" || t.Code == e.Code)
 	}
-	return target == ErrConflict && e.Code == codeConflict
+	return target == ErrConflict && e.Code == string(journal.CodeConflict)
 }
 
-// ownError returns an outcome whose code steers the engine. A step's error may
-// have the same code, a provider's for instance, and gets no such treatment.
-func ownError(kind Kind, code, message string) *Error {
-	return &Error{Kind: kind, Code: code, Message: message, own: true}
+func (e *Error) failure() *journal.Failure {
+	return &journal.Failure{
+		Kind: e.Kind, Code: journal.Code(e.Code), Message: e.Message, Detail: e.Detail, After: e.After,
+		Settles: e.Settles, Ends: e.Ends, Step: e.Step, Unknown: e.Unknown, Origin: e.origin,
+	}
 }
 
-func (e *Error) isOwn(code string) bool { return e.own && e.Code == code }
+// errorOf returns a failure as the application sees it.
+func errorOf(f *journal.Failure) *Error {
+	if f == nil {
+		return nil
+	}
+	return &Error{
+		Kind: f.Kind, Code: string(f.Code), Message: f.Message, Detail: f.Detail, After: f.After,
+		Settles: f.Settles, Ends: f.Ends, Step: f.Step, Unknown: f.Unknown, origin: f.Origin,
+	}
+}
 
-func parkf(code, format string, args ...any) *Error {
-	return &Error{Kind: KindParked, Code: code, Message: driver.Clip(fmt.Sprintf(format, args...), 4<<10)}
+// public does the same for an error that may be a failure.
+func public(err error) error {
+	if f, ok := err.(*journal.Failure); ok { //nolint:errorlint // the engine never wraps one
+		return errorOf(f)
+	}
+	return err
 }
 
 // classify returns the storable form of an error, as a copy.
-func classify(err error) (cause *Error) {
-	if failure := guard(func() error { cause = storable(err); return nil }); failure != nil {
-		return storable(failure) // the error's own methods panicked
+func classify(err error) *journal.Failure {
+	f := &journal.Failure{Kind: KindUnknown, Code: "error"}
+	panicked := guard(func() error {
+		switch known, ok := errors.AsType[*Error](public(err)); {
+		case ok && known == nil:
+			err = errors.New("a nil *saga.Error was returned as an error")
+		case ok:
+			if f = known.failure(); reflect.TypeOf(public(err)) == reflect.TypeOf(known) {
+				return nil // it is not wrapped, so its own message says all
+			}
+		case errors.Is(err, codec.ErrMisfit): // a record, which the step may have read after its effect
+			f.Kind, f.Code, f.Unknown = KindParked, journal.CodeBadValue, true
+		case errors.Is(err, context.DeadlineExceeded):
+			f.Code = "timeout"
+		case errors.Is(err, context.Canceled):
+			f.Code = "interrupted"
+		}
+		f.Message = err.Error()
+		return nil
+	})
+	if panicked != nil { // in the error's own methods
+		return classify(panicked)
 	}
-	return cause
+	if !slices.Contains([]Kind{KindRejected, KindLater, KindPending, KindParked, KindDuplicate}, f.Kind) {
+		f.Kind = KindUnknown
+	}
+	if f.Kind != KindPending {
+		f.After = min(f.After, 24*time.Hour)
+	}
+	f.Code, f.Step = journal.Code(driver.Clip(string(f.Code), 128)), driver.Clip(f.Step, 2*maxName)
+	f.Message, f.Detail = driver.Clip(f.Message, 4<<10), driver.Clip(f.Detail, 16<<10)
+	return f
 }
 
-func storable(err error) *Error {
-	e := Error{Kind: KindUnknown, Code: "error"}
-	known, ok := errors.AsType[*Error](err)
+// outcomeOf returns a failure, or a success, as telemetry shows it.
+func outcomeOf(f *journal.Failure) observe.Outcome {
 	switch {
-	case ok && known != nil:
-		e = *known
-	case ok:
-		return &Error{Kind: KindUnknown, Code: "error", Message: "a nil *saga.Error was returned as an error"}
-	case errors.Is(err, codec.ErrMisfit): // a record, which the step may have read after its effect
-		e = Error{Kind: KindParked, Code: codeBadValue, Unknown: true}
-	case errors.Is(err, context.DeadlineExceeded):
-		e.Code = "timeout"
-	case errors.Is(err, context.Canceled):
-		e.Code = "interrupted"
+	case f == nil:
+		return observe.Outcome{Kind: "ok"}
+	case f.Kind == KindPending:
+		return observe.Outcome{Kind: string(f.Kind)}
 	}
-	if err != error(known) { //nolint:errorlint // asks whether it is wrapped
-		e.Message = err.Error()
-	}
-	switch e.Kind {
-	case KindRejected, KindLater, KindPending, KindParked, KindDuplicate:
-	default:
-		e.Kind = KindUnknown
-	}
-	if e.Kind != KindPending {
-		e.After = min(e.After, 24*time.Hour)
-	}
-	e.Step = driver.Clip(e.Step, 2*maxName)
-	e.Code, e.Message, e.Detail = driver.Clip(e.Code, 128), driver.Clip(e.Message, 4<<10), driver.Clip(e.Detail, 16<<10)
-	return &e
-}
-
-// as returns a copy of e with another kind.
-func (e *Error) as(kind Kind) *Error {
-	c := *e
-	c.Kind = kind
-	return &c
+	return observe.Outcome{Kind: string(f.Kind), Code: cmp.Or(string(f.Code), string(f.Kind)), Retried: f.Kind == KindUnknown || f.Kind == KindLater}
 }
 
 // guard runs a user's function and turns a panic into an unknown outcome.
 func guard(f func() error) (err error) {
 	defer func() {
 		if p := recover(); p != nil {
-			err = &Error{Kind: KindUnknown, Code: codePanic, Message: fmt.Sprint("panic: ", p), Detail: string(debug.Stack())}
+			err = &Error{Kind: KindUnknown, Code: string(journal.CodePanic), Message: fmt.Sprint("panic: ", p), Detail: string(debug.Stack())}
 		}
 	}()
 	return f()

@@ -1,294 +1,238 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
-	"github.com/folio/folio/saga/internal/batch"
-	"github.com/folio/folio/telemetry"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
+	"github.com/folio/folio/saga/internal/queue"
 )
 
 // execution is one stretch of a run in this process: from its start or claim
 // until it finishes, has to wait, or is lost.
 type execution struct {
-	engine      *Engine
-	id          RunID
-	ref         Ref
-	fingerprint []byte
-	epoch       int64
-	slot        bool
-	reason      string    // why it began
-	changed     time.Time // when the run's status was last set
+	engine *Engine
+	row    driver.StoredRun // as the stretch found it
+	slot   bool
+	writer *commit.Writer
+	spans  *observe.Stretch // its Context also ends when the writer halts
+	reason string
 
-	// life ends when the execution halts. scope adds the tenant, the key and
-	// the span under which attempts appear.
-	life   context.Context
-	cancel context.CancelFunc
-	scope  context.Context
-	span   trace.Span
+	listening atomic.Bool // its journal is loaded, so it can take a cancel
+	endOnce   sync.Once
+	done      chan struct{}
+	ended     driver.StoredRun // as this execution left it, if known; read after done
 
-	created     chan struct{} // closed once the run is in the store, or cannot be
-	createErr   error
-	createdOnce sync.Once
-	done        chan struct{}
-	ended       driver.StoredRun // as this execution left it, if known; read after done
-	endOnce     sync.Once
-
-	// These belong to flush, which flushes serves one call at a time.
-	flushes  batch.Batcher[*change]
-	create   *driver.NewRun
-	length   int64
-	records  recordCache
-	released bool
-
-	leasedAt  atomic.Pointer[time.Time] // no later than when the store last extended the lease
-	listening atomic.Bool               // its journal is loaded, so it can take a cancel
-	crowded   atomic.Bool               // a record had no room for another watcher, so a wait must poll
-	woken     atomic.Bool               // something changed meanwhile, so a wait must end at once
-
-	mu        sync.Mutex
-	journal   journal
-	deferred  []*change
-	dropped   bool           // a deferred change failed, so no later one may be stored
-	unreached map[string]int // recorded steps of each branch that have not been replayed
-	ahead     int            // how many of those are outside the undos
-	delayed   *Error         // the function asked to be called again later
-	flights   map[*flight]struct{}
-	heartbeat *time.Timer
-	began     instant           // when the saga's function was called, if it has been
-	turns     map[*gate]instant // when to come back to each gate that sent a branch away
-	halted    error
-	parked    *Error  // the first cause for which a branch parked
-	due       instant // the earliest end of a branch's wait
+	mu      sync.Mutex
+	journal journal.Journal
+	steps   []*liveStep                     // by ID
+	began   journal.Instant                 // when the saga's function was called, if it has been
+	held    journal.Ending                  // the first cause for which a branch parked or waits, and the earliest end of a wait
+	turns   map[*queue.Gate]journal.Instant // when to come back to each gate that sent a branch away
 }
 
 func (e *Engine) newExecution(row driver.StoredRun, slot bool) *execution {
 	e.busy.Add(1)
-	x := &execution{
-		engine: e, id: row.ID, ref: row.Ref, fingerprint: row.Fingerprint, epoch: row.Epoch, length: row.Length, slot: slot,
-		changed: row.Changed, created: make(chan struct{}), done: make(chan struct{}),
+	return &execution{engine: e, row: row, slot: slot, done: make(chan struct{}), journal: journal.Journal{Key: row.Key}}
+}
+
+func (x *execution) owner() commit.Owner {
+	return commit.Owner{Worker: x.engine.id, Lease: x.engine.config.Lease, Woken: x.checkCancel}
+}
+
+// locked returns what f reads from the journal.
+func locked[T any](x *execution, f func(*journal.Journal) T) T {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return f(&x.journal)
+}
+
+func (x *execution) stopCause() *journal.Failure {
+	return locked(x, func(j *journal.Journal) *journal.Failure { return j.Stop })
+}
+
+// later applies events now, and stores them, with an update, in the next commit.
+func (x *execution) later(update func(*commit.Tx) error, events ...*journal.Event) {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.writer.Later(&commit.Change{Update: update, Events: events})
+	for _, ev := range events {
+		x.journal.Apply(ev)
 	}
-	x.life, x.cancel = context.WithCancel(e.alive)
-	x.flushes = batch.Batcher[*change]{Serve: x.flush, Max: 256, Lanes: 1}
-	return x
 }
 
-func (x *execution) markCreated(err error) {
-	x.createdOnce.Do(func() {
-		x.createErr = err
-		close(x.created)
-	})
+// commit stores an update with events, and then applies them.
+func (x *execution) commit(update func(*commit.Tx) error, events ...*journal.Event) error {
+	err := x.writer.Commit(&commit.Change{Update: update, Events: events})
+	if err == nil && len(events) > 0 {
+		x.mu.Lock()
+		defer x.mu.Unlock()
+		for _, ev := range events {
+			x.journal.Apply(ev)
+		}
+	}
+	return err
 }
 
-// begin executes a run that is not stored yet.
-func (x *execution) begin(st *start, anchor trace.SpanContext) {
+// find reads any run, through an outage of the store.
+func (x *execution) find(ref Ref) (driver.StoredRun, error) {
+	return commit.Persist(x.writer, func(ctx context.Context) (driver.StoredRun, error) { return x.engine.store.Run(ctx, ref) })
+}
+
+func (x *execution) trace(anchor trace.SpanContext, reason string) {
+	x.reason, x.spans = reason, x.engine.observer.Stretch(WithTenant(x.writer.Context(), x.row.Tenant), x.row.Ref, anchor, reason)
+}
+
+// runNew executes a run that is not stored yet.
+func (x *execution) runNew(st *startRequest, anchor trace.SpanContext) {
 	defer x.end(nil) // if a step ends its goroutine
-	x.records.guess = true
-	x.observe(anchor, "start")
-	x.later(&change{events: []*event{new(st.event(x.engine.now(), anchor))}})
-	x.startHeartbeat()
-	x.listening.Store(true)
-	if !st.attended && x.commit(&change{force: true}) != nil {
-		return
+	x.trace(anchor, journal.ReasonStart)
+	x.later(nil, st.event(x.engine.now(), anchor))
+	x.writer.KeepLease(x.parkStuck)
+	if x.listening.Store(true); st.attended || x.writer.Commit(&commit.Change{Force: true}) == nil {
+		x.end(x.execute(st.key))
 	}
-	x.end(x.execute(st.key))
 }
 
 // resume executes a run that has been claimed.
-func (x *execution) resume(row driver.StoredRun) {
+func (x *execution) resume() {
 	defer x.end(nil)
-	e, j := x.engine, &x.journal
-	x.startHeartbeat() // a backlog of long journals can take more than a lease to load
-	if last, _ := summaryOf(&row); last.Rest > e.now() {
-		pause(e.draining, last.Rest.time().Sub(e.clock.now()))
+	e, j, row := x.engine, &x.journal, &x.row
+	x.writer.KeepLease(x.parkStuck) // a backlog of long journals can take more than a lease to load
+	if last, _ := journal.SummaryOf(row); last.Rest > e.now() {
+		commit.Pause(e.draining, last.Rest.Time().Sub(e.store.Time()))
 	}
-	length := row.Length
-	entries, err := persist(x, func(ctx context.Context) ([][]byte, error) { return e.store.journal(ctx, x.id, 0) })
-	if err != nil {
+	entries, _ := commit.Persist(x.writer, func(ctx context.Context) ([][]byte, error) { return e.store.Journal(ctx, row.ID, 0) })
+	if int64(len(entries)) > row.Length {
+		x.writer.Halt(commit.ErrLeaseLost)
+	}
+	if x.writer.Halted() != nil { // as it has if the store failed
 		return
 	}
-	key, err := keys.Parse(x.ref.Key)
-	if err == nil && int64(len(entries)) != length {
-		if int64(len(entries)) > length {
-			x.halt(errLeaseLost)
-			return
-		}
-		err = fmt.Errorf("%d of its %d entries are left", len(entries), length)
-	}
+	key, err := keys.Parse(row.Key)
 	if err == nil {
-		err = j.load(entries, x.ref.Key, nil)
+		err = x.writer.Load(j, entries)
 	}
-	if err == nil && j.start.Type == "" {
-		err = errors.New("it has been pruned")
+	if err == nil && (int64(len(entries)) < row.Length || j.Start.Type == "") {
+		err = fmt.Errorf("%d of its %d entries are left", len(entries), row.Length)
 	}
 	if err != nil {
-		x.observe(e.watch.resumed(x.ref, trace.SpanContext{}), "recovery")
-		x.journal = journal{}
-		x.end(&ending{state: Parked, err: parkf(codeUnreadable, "the run cannot be read: %v", err)})
+		x.trace(e.observer.Resumed(row.Ref, "", math.MaxInt64, 0), journal.ReasonRecovery)
+		*j = journal.Journal{}
+		x.end(journal.Parked(journal.Parkf(journal.CodeUnreadable, "the run cannot be read: %v", err)))
 		return
-	}
-	x.unreached = map[string]int{}
-	for _, s := range j.steps {
-		if x.unreached[s.branch]++; !isUndoBranch(s.branch) {
-			x.ahead++
-		}
 	}
 
-	reason := "recovery"
-	if j.acted {
-		reason = "operator"
-	} else if j.last == eventRelease {
-		reason = "wake"
-	}
-	anchor := spanContext(j.start.Span)
-	if x.epoch > sameTraceStretches || e.now() > j.start.At.add(sameTraceFor) {
-		anchor = e.watch.resumed(x.ref, anchor)
-	}
-	x.observe(anchor, reason)
-	crashes := x.epoch - 1 - j.progress
-	x.later(&change{events: []*event{{Type: eventResume, At: e.now(), Why: reason, Span: spanText(x.span.SpanContext())}}})
-	x.listening.Store(true)
-	if x.checkCancel() != nil {
+	x.trace(e.observer.Resumed(row.Ref, j.Start.Span, e.store.Time().Sub(j.Start.At.Time()), row.Epoch), j.Reason)
+	x.later(nil, &journal.Event{Type: journal.EventResume, At: e.now(), Why: x.reason, Span: x.spans.Span()})
+	if x.listening.Store(true); x.checkCancel() != nil {
 		return
 	}
-	if crashes >= maxCrashes && !x.operatorActed() {
-		x.end(&ending{state: Parked, err: parkf(codeCrashLoop, "%d processes died while executing it, with no progress", crashes)})
+	if crashes := locked(x, func(j *journal.Journal) int64 { return j.Crashes(row.Epoch) }); crashes >= maxCrashes {
+		x.end(journal.Parked(journal.Parkf(journal.CodeCrashLoop, "%d processes died while executing it, with no progress", crashes)))
 		return
 	}
 	x.end(x.execute(key))
 }
 
-func (x *execution) operatorActed() bool {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.journal.acted
-}
-
-func (x *execution) observe(anchor trace.SpanContext, reason string) {
-	watch := x.engine.watch
-	x.reason = reason
-	x.scope = telemetry.WithKey(WithTenant(x.life, x.ref.Tenant), watch.redact(x.ref.Key))
-	x.scope = trace.ContextWithSpanContext(x.scope, anchor)
-	x.span = watch.running(x.scope, x.ref, reason)
-}
+func (x *execution) parkStuck() { x.end(x.interruption()) }
 
 // execute calls the saga's function and decides how the stretch ends.
-func (x *execution) execute(key keys.Key) *ending {
+func (x *execution) execute(key keys.Key) *journal.Ending {
 	x.mu.Lock()
 	x.began = x.engine.now()
 	x.mu.Unlock()
-	start := &x.journal.start
+	start := &x.journal.Start
 	if x.stopCause() == nil && start.Due > x.engine.now() {
-		return &ending{state: Waiting, due: start.Due}
+		return &journal.Ending{State: Waiting, Due: start.Due}
 	}
-	root := &Run{x: x, key: key}
 	var result []byte
-	err := guard(func() (err error) {
-		result, err = x.engine.sagas[x.ref.Saga].run(root, start.payload)
+	root := &Run{x: x, key: key}
+	cause := root.follow(func() (err error) {
+		result, err = x.engine.sagas[x.row.Saga].run(root, start.Payload)
 		return err
 	})
-	root.close()
-	root.postpone(err)
-	if end := x.interruption(); end != nil || x.haltCause() != nil {
+	switch end := x.interruption(); {
+	case end != nil || x.writer.Halted() != nil:
 		return end
-	}
-
-	if x.stopCause() == nil {
-		if err == nil {
-			return x.complete(result)
-		}
-		cause := classify(err)
-		if cause.Kind != KindRejected {
-			return &ending{state: Parked, err: sagaFailure(cause)}
-		}
+	case x.stopCause() != nil:
+	case cause == nil:
+		return cmp.Or(x.dropStrays(), &journal.Ending{State: Completed, Result: result})
+	case cause.Kind != KindRejected:
+		return journal.Parked(journal.SagaFailed(cause))
+	default:
 		x.stop(cause)
 	}
 	return x.unwind(key)
 }
 
-// sagaFailure parks for an error that came from the saga's own code.
-func sagaFailure(cause *Error) *Error {
-	if cause.Kind != KindParked && cause.Code != codePanic {
-		cause.Code = codeFailed
-	}
-	return cause.as(KindParked)
-}
-
-func (x *execution) complete(result []byte) *ending {
-	if cause := x.strays(false); cause != nil {
-		return &ending{state: Parked, err: cause}
-	}
-	return &ending{state: Completed, result: result}
-}
-
 // interruption returns the ending that a branch's wait or park has forced.
 // A parked run stays due, so that its other branches carry on.
-func (x *execution) interruption() *ending {
+func (x *execution) interruption() *journal.Ending {
+	halted := x.writer.Halted()
+	if cause, ok := errors.AsType[*journal.Failure](halted); ok {
+		return journal.Parked(cause)
+	}
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	if cause, ok := errors.AsType[*Error](x.halted); ok {
-		return &ending{state: Parked, err: cause}
+	end, j := x.held, &x.journal
+	if j.Stop == nil && j.Deadline > x.began && end.Due != 0 {
+		end.Due = min(end.Due, j.Deadline)
 	}
-	due := x.due
-	if x.journal.stop == nil && x.journal.deadline > x.began && due != 0 {
-		due = min(due, x.journal.deadline)
-	}
-	switch {
-	case x.halted != nil:
+	if halted != nil || end.State == "" {
 		return nil
-	case x.parked != nil:
-		return &ending{state: Parked, err: x.parked, due: due}
-	case due != 0:
-		return &ending{state: Waiting, due: due, err: x.delayed}
 	}
-	return nil
+	return &end
 }
 
-// halt ends the execution early. With an *Error the run parks for that cause;
-// with any other it is left to whoever claims it next.
-func (x *execution) halt(cause error) {
-	x.mu.Lock()
-	if x.halted == nil {
-		x.halted = cause
-	}
-	x.mu.Unlock()
-	x.cancel()
-}
-
-func (x *execution) haltCause() error {
+// park makes the stretch end parked, for its first cause, and returns this one.
+func (x *execution) park(cause *journal.Failure) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	return x.halted
+	if x.held.State != Parked {
+		x.held.State, x.held.Err = Parked, cause
+	}
+	return cause
+}
+
+var errSuspended = &journal.Failure{Kind: KindPending, Message: "the run is waiting, and will go on by itself; return this error"}
+
+// suspend makes the stretch end in a wait. why is nil if a step has the cause.
+func (x *execution) suspend(until journal.Instant, why *journal.Failure) error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	x.held = journal.Ending{State: cmp.Or(x.held.State, Waiting), Err: cmp.Or(x.held.Err, why), Due: journal.Earliest(x.held.Due, until)}
+	return errSuspended
 }
 
 // stop records that the run goes forward no more.
-func (x *execution) stop(cause *Error) {
-	x.later(&change{events: []*event{{Type: eventUnwind, At: x.engine.now(), Err: cause, Step: x.ownStep(cause)}}})
+func (x *execution) stop(cause *journal.Failure) {
+	step := locked(x, func(j *journal.Journal) int { return j.StepOf(cause) })
+	x.later(nil, &journal.Event{Type: journal.EventUnwind, At: x.engine.now(), Err: cause, Step: step})
 }
 
-func (x *execution) stopCause() *Error {
+// dropStrays lets go of the keys of recorded steps that the code no longer asks
+// for. It returns an ending if the run cannot honestly end without them.
+func (x *execution) dropStrays() *journal.Ending {
 	x.mu.Lock()
-	defer x.mu.Unlock()
-	return x.journal.stop
-}
-
-// ownStep returns the id of the step that an error came from, if that is a
-// recorded step of this run.
-func (x *execution) ownStep(cause *Error) int {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	free, cause := x.journal.Strays()
+	x.mu.Unlock()
 	if cause != nil {
-		if s := x.journal.steps[cause.step]; s != nil && s.recorded && s.name == cause.Step {
-			return s.id
-		}
+		return journal.Parked(cause)
 	}
-	return 0
+	for _, s := range free {
+		x.later(func(tx *commit.Tx) error { return x.share(tx, s, journal.Shared{State: journal.SharedFree}) })
+	}
+	return nil
 }

@@ -3,12 +3,13 @@ package saga
 import (
 	"context"
 	"encoding/json"
-	"maps"
-	"slices"
 	"time"
 
 	"github.com/folio/folio/keys"
-	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Report is all that is known of a run.
@@ -53,7 +54,7 @@ type StepReport struct {
 type Event struct {
 	// Type is one of
 	//   - start, resume, unwind and release, for the run;
-	//   - attempt and find, each followed by result, error or absent, and undone, for a step;
+	//   - attempt and find, each followed by result, error or absent, and reopen and undone, for a step;
 	//   - retry, cancel and settle, for an operator's action.
 	Type string    `json:"type"`
 	At   time.Time `json:"at"`
@@ -77,95 +78,70 @@ type Event struct {
 
 // Inspect returns a run with its steps and its whole history, or ErrNotFound.
 func (e *Engine) Inspect(ctx context.Context, saga string, key keys.Key) (*Report, error) {
-	row, err := e.lookUp(ctx, saga, key)
+	row, err := e.find(ctx, saga, key)
 	if err != nil {
 		return nil, err
 	}
-	info, err := first(e.describe(ctx, row))
+	info, err := commit.First(e.describe(ctx, row))
 	if err != nil {
 		return nil, err
 	}
-	end, _ := summaryOf(&row) // describe has read it
-	report := &Report{Info: info}
-	if row.State == Completed {
+	requests, err := records.Cancels(ctx, e.store, &row)
+	s, report := &records.Unowned{Row: row, Requests: requests}, &Report{Info: info}
+	if err == nil {
+		err = s.Read(ctx, e.store, func(ev *journal.Event) {
+			if ev.Type != journal.EventCommit && ev.Type != journal.EventStep {
+				report.Events = append(report.Events, describeEvent(&s.Journal, ev))
+			}
+		})
+	}
+	if err != nil {
+		return nil, err
+	}
+	if end, _ := journal.SummaryOf(&row); row.State == Completed { // describe has read it
 		report.Result = json.RawMessage(end.Result)
 	}
-
-	var j journal
-	observe := func(ev *event) {
-		if ev.Type != eventCommit && ev.Type != eventStep {
-			report.Events = append(report.Events, j.describeEvent(ev))
-		}
+	report.Version, report.Pruned, report.Labels, report.Input = s.Version(), s.Start.Type == "", s.Start.Labels, s.Start.Payload
+	report.Retryable = s.Refusal(journal.Decision{Event: &journal.Event{Type: journal.EventRetry}, State: row.State, Version: report.Version}) == ""
+	if n := len(s.Start.Ancestors); n > 0 {
+		report.Parent = &s.Start.Ancestors[n-1]
 	}
-	if err := e.load(ctx, &row, &j, observe); err != nil {
-		return nil, err
-	}
-	if report.Pruned = j.start.Type == ""; !report.Pruned {
-		requests, err := cancelRequests.Read(ctx, e, row.ID.String())
-		if err != nil {
-			return nil, err
-		}
-		j.addCancels(requests[row.ID.String()], observe)
-	}
-	report.Version = 1 + len(j.actions)
-	report.Retryable = (row.State == Parked || row.State == Waiting) && j.idleRetry() == ""
-	report.Labels, report.Input = j.start.Labels, j.start.payload
-	if n := len(j.start.Ancestors); n > 0 {
-		report.Parent = &j.start.Ancestors[n-1]
-	}
-	report.Steps = make([]StepReport, 0, len(j.steps))
-	for _, id := range slices.Sorted(maps.Keys(j.steps)) {
-		report.Steps = append(report.Steps, j.describeStep(j.steps[id], &row))
+	report.Steps = []StepReport{}
+	for _, step := range s.Steps() {
+		report.Steps = append(report.Steps, describeStep(s, step))
 	}
 	return report, nil
 }
 
-func (j *journal) describeEvent(ev *event) Event {
-	out := Event{Type: ev.Type, At: ev.At.time(), Step: ev.Step, State: ev.State, Due: ev.Due.time(), Err: ev.Err, By: ev.By, Why: ev.Why}
-	if s := j.steps[ev.Step]; s != nil {
-		out.Attempt = s.attempts
+func describeEvent(s *journal.Journal, ev *journal.Event) Event {
+	out := Event{
+		Type: string(ev.Type), At: ev.At.Time(), Step: ev.Step, State: ev.State, Due: ev.Due.Time(), Err: errorOf(ev.Err),
+		By: ev.By, Why: ev.Why, Happened: ev.Type == journal.EventSettle && len(ev.Payload) > 0,
+	}
+	if step := s.Step(ev.Step); step != nil {
+		out.Attempt = step.Attempts
 	}
 	switch ev.Type {
-	case eventAttempt:
-		out.Due = ev.Deadline.time()
-	case eventSettle:
-		out.Happened = len(ev.payload) > 0
-	case eventResume:
-		out.Replays = len(j.done)
+	case journal.EventAttempt:
+		out.Due = ev.Deadline.Time()
+	case journal.EventResume:
+		out.Replays = len(s.Done)
 	}
-	if span := spanContext(ev.Span); span.IsValid() {
+	if span := observe.Parse(ev.Span); span.IsValid() {
 		out.TraceID = span.TraceID().String()
 	}
 	return out
 }
 
-func (j *journal) describeStep(s *step, row *driver.StoredRun) StepReport {
-	run := row.State
+func describeStep(s *records.Unowned, step *journal.Step) StepReport {
+	run := s.Row.State
 	out := StepReport{
-		ID: s.id, Name: s.name, Key: s.key, Undo: s.undo, State: "waiting", Attempts: s.attempts,
-		Settleable:  (run == Parked || run == Waiting) && j.settleable(s),
-		Destination: s.destination, Input: s.input, Result: s.result, Err: s.err,
+		ID: step.ID, Name: step.Name, Key: step.Key, Undo: step.Undo, State: string(step.Shown(run)), Attempts: step.Attempts,
+		Settleable:  (run == Parked || run == Waiting) && s.Settleable(step),
+		Destination: step.Destination, Input: step.Input, Result: step.Result, Err: errorOf(step.Err),
 	}
-	if key, err := keys.Parse(s.key); err == nil && s.attempts > 0 {
-		out.CallKey = callKey(row.Ref, key, s).String()
-	}
-	switch {
-	case s.undone:
-		out.State = "undone"
-	case s.borrowed:
-		out.State = "borrowed"
-	case s.result != nil:
-		out.State = "done"
-	case s.settlement != nil:
-		out.State = "settled"
-	case s.rejected:
-		out.State = "rejected"
-	case s.flying != nil && run == Running:
-		out.State = "running"
-	case s.inDoubt():
-		out.State = "unknown"
-	case s.blocked:
-		out.State = "parked"
+	if key, err := keys.Parse(step.Key); err == nil && step.Attempts > 0 {
+		out.CallKey = step.CallKey(s.Row.Ref, key).String()
 	}
 	return out
 }

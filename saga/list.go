@@ -11,6 +11,8 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Info is a run in brief.
@@ -40,9 +42,9 @@ type Info struct {
 
 func infoOf(row *driver.StoredRun) (Info, error) {
 	key, keyErr := keys.Parse(row.Key)
-	end, err := summaryOf(row)
+	end, err := journal.SummaryOf(row)
 	info := Info{
-		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: end.Err,
+		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: errorOf(end.Err),
 		Started: row.ID.StartedAt(), Changed: row.Changed, Due: row.Due, Unknown: row.Unknown, Expires: row.Expires,
 	}
 	if row.State == Running {
@@ -89,7 +91,7 @@ func (e *Engine) List(ctx context.Context, filter Filter) ([]Info, error) {
 		if err != nil {
 			return nil, err
 		}
-		soon := e.clock.now().Add(expiryWarning)
+		soon := e.store.Time().Add(expiryWarning)
 		infos = slices.DeleteFunc(infos, func(run Info) bool {
 			return filter.Code != "" && (run.Cause == nil || run.Cause.Code != filter.Code) ||
 				filter.Expiring && (run.Expires.IsZero() || run.Expires.After(soon))
@@ -135,7 +137,7 @@ func (f Filter) query(ctx context.Context) (driver.RunQuery, error) {
 }
 
 func (e *Engine) describe(ctx context.Context, rows ...driver.StoredRun) ([]Info, error) {
-	registered, err := func(string) bool { return true }, e.clock.sync(ctx, e.config.Store)
+	registered, err := func(string) bool { return true }, e.store.Sync(ctx, e.store)
 	if err == nil && slices.ContainsFunc(rows, func(r driver.StoredRun) bool { return !r.State.Finished() }) {
 		registered, err = e.registered(ctx)
 	}
@@ -166,21 +168,31 @@ func (e *Engine) Counts(ctx context.Context) ([]Count, error) {
 	if err != nil {
 		return nil, err
 	}
-	counts, err := e.countAll(ctx)
-	counts = slices.DeleteFunc(counts, func(c Count) bool { return c.Tenant != tenant })
+	stored, _, err := e.countAll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	registered, err := e.registered(ctx)
+	var counts []Count
+	for _, c := range stored {
+		if err == nil && c.Tenant == tenant {
+			counts = append(counts, Count{c, !registered(c.Saga)})
+		}
+	}
 	slices.SortFunc(counts, func(a, b Count) int { return cmp.Or(cmp.Compare(a.Saga, b.Saga), cmp.Compare(a.State, b.State)) })
 	return counts, err
 }
 
-func (e *Engine) countAll(ctx context.Context) ([]Count, error) {
-	registered, err := e.registered(ctx)
-	if err != nil {
-		return nil, err
+func (e *Engine) countAll(ctx context.Context) (_ []driver.Count, now time.Time, _ error) {
+	if err := e.store.Sync(ctx, e.store); err != nil {
+		return nil, now, err
 	}
-	stored, err := e.store.Count(ctx, e.clock.now().Add(expiryWarning))
-	var counts []Count
-	for _, c := range stored {
-		counts = append(counts, Count{c, !registered(c.Saga)})
-	}
-	return counts, err
+	counts, err := e.store.Count(ctx, e.store.Time().Add(expiryWarning))
+	return counts, e.store.Time(), err
+}
+
+// registered returns a test for whether any live process has a saga.
+func (e *Engine) registered(ctx context.Context) (func(saga string) bool, error) {
+	announced, err := records.Announced(ctx, e.store)
+	return func(saga string) bool { return e.sagas[saga] != nil && e.working.Load() > 0 || announced(saga) }, err
 }

@@ -1,26 +1,23 @@
 package saga
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/observe"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 const (
-	maxName     = 128     // bytes in the name of a saga, step, table, signal or tenant
-	maxResult   = 4 << 20 // bytes in a run's result, a keyed step's result, a signal or a record
-	maxSteps    = 200_000 // in one run
-	maxNesting  = 16      // of fan-outs and of children
-	maxCrashes  = 20      // of one run's process without progress
-	maxLabels   = 16
-	maxEntry    = 1 << 20
-	maxWatchers = 1000 // steps woken by one record; any more poll
-
-	// separator joins the parts of a stored name. No part can contain it.
-	separator = "\x1f"
+	maxName    = 128 // bytes in the name of a saga, step, table, signal or tenant
+	maxNesting = 16  // of fan-outs and of children
+	maxCrashes = 20  // of one run's process without progress
+	maxLabels  = 16
 )
 
 type tenantContext struct{}
@@ -37,6 +34,10 @@ func TenantFrom(ctx context.Context) string {
 	tenant, _ := ctx.Value(tenantContext{}).(string)
 	return tenant
 }
+
+// SpanKey returns, in a step, the run's business key as spans show it, for the
+// attribute telemetry.Key of spans that the step makes. See Config.RedactKey.
+func SpanKey(ctx context.Context) string { return observe.Key(ctx) }
 
 func tenantOf(ctx context.Context) (string, error) {
 	tenant := TenantFrom(ctx)
@@ -64,9 +65,7 @@ func checkName(what, name string) error {
 	return driver.CheckText(what+" name", name, maxName)
 }
 
-func checkResult(what string, data []byte) error {
-	if len(data) > maxResult {
-		return fmt.Errorf("%s is %w: %d bytes, and the limit is %d MiB", what, ErrTooLarge, len(data), maxResult>>20)
-	}
-	return nil
+func encodeResult[T any](v T) ([]byte, error) {
+	data, err := codec.Encode(v)
+	return data, cmp.Or(err, records.CheckSize("it", data))
 }

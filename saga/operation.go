@@ -1,36 +1,30 @@
 package saga
 
 import (
-	"cmp"
 	"context"
+	"math/rand/v2"
+	"sync"
 	"time"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
+	"github.com/folio/folio/saga/internal/queue"
 )
 
 // operation is one call of a step, without its types.
 type operation struct {
-	name        string
-	key         keys.Key
-	undo        bool
-	input       []byte
-	fingerprint []byte      // nil unless other runs can reach the step
-	value       codec.Input // the input, before it is encoded; nil without a Key
-	code        code
+	journal.Visit
+	policy journal.Policy
+	limit  Limit
+	key    keys.Key
+	value  codec.Input // the input before it is encoded; nil without a Key
+	code   code
 
-	retry             Retry
-	limit             Limit
-	timeout, lifetime time.Duration // no timeout only for a child
-
-	final, inserted, anyInput, local bool
-	finds, tracks, undoable, keep    bool
-	child                            bool // once begun, it is seen through, also by a run that is stopping
+	final, tracks, undoable bool
 }
-
-// repeatable reports that another attempt is always safe and always conclusive.
-func (op *operation) repeatable() bool { return op.local || op.child }
 
 // code is the user's side of an operation.
 type code interface {
@@ -42,7 +36,7 @@ type code interface {
 	// settled checks a result that an operator supplied.
 	settled(result []byte) ([]byte, error)
 	destination(call *Call) string
-	track(tx *Tx, call *Call, result []byte, cause *Error) error
+	track(tx *Tx, call *Call, result []byte, cause *journal.Failure) error
 	compensate(r *Run, of *operation, input, result []byte) error
 }
 
@@ -54,27 +48,53 @@ func (plainCode) freeze([]byte) error                                           
 func (plainCode) discard()                                                       {}
 func (plainCode) settled(result []byte) ([]byte, error)                          { return result, nil }
 func (plainCode) destination(*Call) string                                       { return "" }
-func (plainCode) track(*Tx, *Call, []byte, *Error) error                         { return nil }
+func (plainCode) track(*Tx, *Call, []byte, *journal.Failure) error               { return nil }
 func (plainCode) compensate(*Run, *operation, []byte, []byte) error              { return nil }
 
 // undoneBy returns the operation that undoes op by calling f.
 func (op *operation) undoneBy(f plainCode) *operation {
-	return &operation{
-		name: op.name, key: op.key, undo: true, input: []byte("null"), code: f,
-		retry: op.retry, limit: op.limit, timeout: op.timeout, lifetime: op.lifetime, local: op.local, child: op.child,
-	}
+	undo := &operation{policy: op.policy, limit: op.limit, key: op.key, code: f}
+	undo.Name, undo.Undo, undo.Input, undo.policy.Finds = op.Name, true, []byte("null"), false
+	return undo
 }
 
-// activation is a branch at work on one step.
-type activation struct {
+// liveStep is a step of the journal in one stretch. Only the branch that holds
+// mu works on it.
+type liveStep struct {
+	*journal.Step
+	mu         sync.Mutex
+	compensate func(*Run) error
+}
+
+// reach returns a step, new or recorded, if the branch may call it.
+func (r *Run) reach(op *operation) (*liveStep, *journal.Failure) {
+	if op.Key = op.key.String(); op.value != nil {
+		op.Value = op.value
+	}
+	x := r.x
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	s, cause := x.journal.Reach(&r.branch, &op.Visit)
+	if cause != nil {
+		return nil, cause
+	}
+	x.steps = append(x.steps, make([]*liveStep, max(0, s.ID+1-len(x.steps)))...)
+	if live := x.steps[s.ID]; live == nil || live.Step != s {
+		x.steps[s.ID] = &liveStep{Step: s}
+	}
+	return x.steps[s.ID], nil
+}
+
+// task is a branch at work on one step.
+type task struct {
 	*operation
 	run  *Run
 	x    *execution
-	step *step
+	step *journal.Step
 
-	leave   func(held time.Duration) // gives back its place under the step's limit
-	looked  bool                     // the records that it waits on have been checked
-	changed bool                     // and one of them has changed
+	gate    *queue.Gate // where it has a place under the step's limit
+	looked  bool        // the records that it waits on have been checked
+	changed bool        // and one of them has changed
 }
 
 // perform replays a step, or works on it until it has an outcome or must wait.
@@ -83,180 +103,119 @@ func (r *Run) perform(op *operation) ([]byte, error) {
 		return nil, err
 	}
 	defer r.leave()
-	s, err := r.reach(op)
-	if err != nil {
+	x := r.x
+	if err := x.writer.Halted(); err != nil {
 		return nil, r.hold(err)
+	}
+	s, cause := r.reach(op)
+	if cause != nil {
+		return nil, r.hold(x.parkIfAsked(cause))
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 
-	if r.undoing != nil && s.rejected && s.err.isOwn(codeAbandoned) {
-		// The run gave it up going forward, but an undo needs it all the same.
-		r.x.mu.Lock()
-		s.rejected = false
-		r.x.mu.Unlock()
+	abandoned := func() bool { return s.Phase == journal.PhaseRejected && s.Err.IsOwn(journal.CodeAbandoned) }
+	if r.branch.Undoing != nil && abandoned() {
+		x.later(nil, &journal.Event{Type: journal.EventReopen, At: x.engine.now(), Step: s.ID})
 	}
-	a := &activation{operation: op, run: r, x: r.x, step: s}
-	if s.finished() {
-		r.x.engine.watch.replayedStep(a)
-	} else if err := a.work(); err != nil {
+	t := &task{operation: op, run: r, x: x, step: s.Step}
+	if s.Finished() {
+		x.spans.Replayed(t.named(), outcomeOf(s.Err), s.Span)
+	} else if err := t.work(); err != nil {
 		return nil, r.hold(err)
 	}
-	if s.rejected {
-		if stop := r.x.stopCause(); stop != nil && s.err.isOwn(codeAbandoned) {
-			return nil, r.hold(stop)
-		}
-		return nil, new(*s.err)
-	}
-	if s.undoable && s.compensate == nil && op.undoable {
+	switch {
+	case abandoned() && x.stopCause() != nil:
+		return nil, r.hold(x.stopCause())
+	case s.Phase == journal.PhaseRejected:
+		return nil, errorOf(s.Err)
+	case s.Undoable && s.compensate == nil && op.undoable:
 		s.compensate = func(u *Run) error {
 			u.key = r.key
-			return op.code.compensate(u, op, s.input, s.result)
+			return op.code.compensate(u, op, s.Input, s.Result)
 		}
 	}
-	return s.result, nil
+	return s.Result, nil
 }
 
-func (a *activation) work() error {
-	defer a.leaveGate(0)
-	if err := a.code.freeze(a.step.input); err != nil {
-		return a.x.park(a.blame(classify(err)))
+func (t *task) named() observe.Step {
+	named := observe.Step{Name: t.Name, Key: t.Key}
+	if of := t.run.branch.Undoing; of != nil {
+		named.Undoing = of.Name
 	}
-	for !a.step.finished() {
-		if err := a.x.haltCause(); err != nil {
-			return err
-		}
-		if err := a.advance(); err != nil {
-			return err
+	return named
+}
+
+func (t *task) work() (err error) {
+	defer t.leaveGate(0)
+	if err := t.code.freeze(t.step.Input); err != nil {
+		return t.x.park(t.step.Blame(classify(err)))
+	}
+	for err == nil && !t.step.Finished() {
+		if err = t.x.writer.Halted(); err == nil {
+			err = t.advance()
 		}
 	}
-	return nil
+	return err
+}
+
+// moment returns the time and the state of the run, and its count of cancels.
+func (t *task) moment() (m journal.Moment, cancels int) {
+	x, e := t.x, t.x.engine
+	m = journal.Moment{Now: e.now(), Changed: t.changed, Draining: e.draining.Err() != nil, Killed: e.alive.Err() != nil, Jitter: rand.Float64()}
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	if t.run.branch.Undoing == nil {
+		m.Stop, m.Deadline = x.journal.Stop, x.journal.Deadline
+	}
+	return m, x.journal.Cancels
 }
 
 // advance makes the step's next move. An error means that it has none for now.
-func (a *activation) advance() error {
-	x, s, now := a.x, a.step, a.x.engine.now()
-	x.mu.Lock()
-	stop, cancels, deadline := x.journal.stop, x.journal.cancels, x.journal.deadline
-	x.mu.Unlock()
-	if a.run.undoing != nil {
-		stop, deadline = nil, 0
+func (t *task) advance() error {
+	x, s := t.x, t.step
+	if !t.looked && len(s.Watches) > 0 && s.Due > x.engine.now() {
+		t.looked, t.changed = true, x.writer.Changed(s.ID, s.Watches)
 	}
-	cancelled := stop != nil && stop.Kind == KindCancelled
+	m, cancels := t.moment()
+	call := t.newCall(cancels)
+	failed := guard(func() error { m.Destination = driver.Clip(t.code.destination(call), 4<<10); return nil })
 
-	switch {
-	case s.flying != nil:
-		x.engine.watch.crashed(a)
-		a.fail(ownError(KindUnknown, codeCrash, "the process that made this attempt never recorded its outcome"))
-		return nil
-	case s.settlement != nil:
-		return a.settle(now)
-	case stop != nil && s.doubt == 0 && (!a.child || s.attempts == 0):
-		if !s.recorded {
-			return stop
+	switch move := journal.Next(s, &t.policy, m); {
+	case move.Action == journal.Wait:
+		return x.suspend(move.Until, nil)
+	case move.Action == journal.Adopt:
+		t.adopt(call, move.Result)
+	case failed != nil && move.Action != journal.GiveUp && move.Action != journal.Note:
+		return x.park(s.Blame(classify(failed).WithKind(KindParked)))
+	case move.Record:
+		if s.InCall() {
+			x.spans.Crashed(t.named(), t.spanOperation(s.Phase == journal.PhaseLookingUp), s.Attempts, m.Now.Time().Sub(s.Called.Time()), outcomeOf(move.Err))
 		}
-		a.fail(ownError(KindRejected, codeAbandoned, "the run stopped before it happened"))
-		return nil
-	case s.blocked:
-		return x.park(s.err)
-	case stop == nil && deadline != 0 && now >= deadline:
-		return x.park(a.blame(parkf(codeDeadline, "the run's deadline passed at %s", deadline.time().Format(time.RFC3339))))
-	case s.due > now && !a.roused(stop != nil):
-		return x.suspend(s.due)
-	case x.engine.draining.Err() != nil:
-		return x.suspend(now)
-	}
-
-	call := a.newCall(cancels)
-	var destination string
-	if err := guard(func() error { destination = driver.Clip(a.code.destination(call), 4<<10); return nil }); err != nil {
-		return x.park(a.blame(classify(err).as(KindParked)))
-	}
-	bar, liftable := a.barred(now, destination, cancelled)
-	lookUps := a.retry.attempts()
-	if !liftable {
-		lookUps = min(lookUps, 3) // an operator is needed anyway if it cannot be found
-	}
-	find := bar != nil && s.doubt != 0 && a.finds && !s.absent && s.misses < lookUps
-	if bar != nil && !find && (!liftable || !s.absent) {
-		a.fail(bar)
-		return nil
-	}
-	if a.leave == nil && (!a.repeatable() || a.limit != Limit{}) {
-		if err := a.enterGate(); err != nil || x.engine.now() > now.add(time.Millisecond) {
-			return err // having waited, it must think again
+		t.fail(move.Err)
+	case move.Action == journal.GiveUp:
+		return m.Stop
+	case move.Action == journal.Park:
+		return x.park(move.Err)
+	default:
+		if t.gate == nil && (!t.policy.Repeatable() || t.limit != Limit{}) {
+			if err := t.enterGate(); err != nil || x.engine.now() > m.Now.Add(time.Millisecond) {
+				return err // the wait may have outlasted the key, so decide again
+			}
 		}
-	}
-	if find {
-		a.lookUp(call)
-		return nil
-	}
-	return a.attempt(call, destination)
-}
-
-// barred returns the reason, if any, why the step must not be attempted again,
-// and whether a look-up that finds nothing would lift it.
-func (a *activation) barred(now instant, destination string, cancelled bool) (bar *Error, liftable bool) {
-	s := a.step
-	last := func() string { return cmp.Or(s.answer, s.err).Error() }
-	switch {
-	case s.failures >= a.retry.attempts() && s.doubt == 0:
-		return parkf(codeExhausted, "it has no attempts left, and none did anything; the last: %s", last()), false
-	// An operator's action counts attempts afresh, but never repeats a lone one.
-	case s.failures >= a.retry.attempts(), a.retry.attempts() == 1 && s.doubt != 0 && !a.repeatable():
-		return parkf(codeUnknown, "it may have happened, and it has no attempts left; the last: %s", last()), false
-	case s.doubt == 0 || a.repeatable():
-		return nil, false
-	case cancelled:
-		return parkf(codeUnknown, "the run is cancelled, but this may have happened"), false
-	case s.answer != nil && s.answer.Kind == KindRejected:
-		return parkf(codeUnknown, "an earlier attempt may have happened, though a later one was rejected: %s", last()), false
-	case s.answer != nil && s.answer.Kind == KindDuplicate:
-		bar = s.answer.as(KindParked)
-		bar.After = 0
-		return bar, true
-	case s.moved || destination != s.destination:
-		return parkf(codeMoved, "it may have happened at %q, and would now go to %q", s.destination, destination), true
-	case s.expires != 0 && now >= s.expires:
-		return parkf(codeExpired, "it may have happened, and its key is too old to guard a resend"), true
-	}
-	return nil, false
-}
-
-// roused reports whether a wait is over before its time.
-func (a *activation) roused(stopping bool) bool {
-	s := a.step
-	if stopping && a.child && s.err.Code == codeChildWaiting {
-		return true
-	}
-	if !a.looked {
-		a.looked, a.changed = true, len(s.watches) > 0 && a.x.watchedChanged(s)
-	}
-	return a.changed
-}
-
-// settle acts on an operator's word.
-func (a *activation) settle(now instant) error {
-	s := a.step
-	if len(s.settlement.payload) == 0 {
-		if s.doubt != 0 && now < s.deadline {
-			return a.x.suspend(s.deadline) // the last attempt could still land
+		if move.Action == journal.Attempt {
+			return t.attempt(call, m)
 		}
-		a.fail(ownError(KindLater, codeDidNotHappen, "settled by "+s.settlement.By+": it did not happen"))
-		return nil
+		t.lookUp(call)
 	}
-	result, err := a.code.settled(s.settlement.payload)
-	if err != nil {
-		a.fail(parkf(codeBadValue, "the result that it was settled with does not fit its type: %v", err))
-		return nil
-	}
-	a.succeed(a.newCall(0), result)
 	return nil
 }
 
-// blame marks an error as this step's.
-func (a *activation) blame(cause *Error) *Error {
-	cause.Step, cause.step = a.name, a.step.id
-	cause.Unknown = cause.Unknown || a.step.doubt != 0
-	return cause
+// adopt takes the result that an operator has settled the step with.
+func (t *task) adopt(call *Call, settled []byte) {
+	if result, err := t.code.settled(settled); err != nil {
+		t.fail(journal.Parkf(journal.CodeBadValue, "the result that it was settled with does not fit its type: %v", err))
+	} else {
+		t.succeed(call, result)
+	}
 }

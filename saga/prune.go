@@ -3,10 +3,10 @@ package saga
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // One call of the store prunes up to this many runs, or keeps this many bytes.
@@ -43,30 +43,15 @@ func (e *Engine) prunable(ctx context.Context, before time.Time, limit int) (jou
 	rows, err := e.store.Prunable(ctx, before, limit)
 	for size := 0; err == nil && len(journals) < len(rows) && size < pruneBytes; {
 		row := rows[len(journals)]
-		entries, err := e.store.journal(ctx, row.ID, 0)
+		entries, err := e.store.Journal(ctx, row.ID, 0)
 		if err != nil {
 			return nil, err
 		}
-		entries = pruneEntries(entries)
+		entries = journal.Prune(entries)
 		for _, entry := range entries {
 			size += len(entry)
 		}
 		journals = append(journals, driver.Pruned{ID: row.ID, Length: row.Length, Entries: entries})
 	}
 	return journals, err
-}
-
-// pruneEntries returns a journal with only the events of the steps that are
-// kept. One that cannot be read stays whole, as it may hold such a step.
-func pruneEntries(entries [][]byte) [][]byte {
-	var whole, rest journal
-	var events []*event
-	if whole.load(entries, "", func(ev *event) { events = append(events, ev) }) != nil {
-		return entries
-	}
-	kept, err := rest.encode(slices.DeleteFunc(events, func(ev *event) bool { return ev.Step == 0 || !whole.steps[ev.Step].kept }))
-	if err != nil {
-		return entries
-	}
-	return kept
 }

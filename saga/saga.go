@@ -7,6 +7,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // Saga is a durable function from In to Out, with one run for each business
@@ -51,20 +52,17 @@ func Define[In, Out any](name string, key func(In) keys.Key, run func(*Run, In) 
 		}
 	}
 	def.run = func(r *Run, input []byte) ([]byte, error) {
-		in, err := codec.Decode[In](input)
+		in, err := decode[In]("input", input)
 		if err != nil {
-			return nil, parkf(codeBadValue, "the stored input %v", err)
+			return nil, err
 		}
 		out, err := run(r, in)
 		if err != nil {
 			return nil, err
 		}
-		result, err := codec.Encode(out)
-		if err == nil {
-			err = checkResult("it", result)
-		}
+		result, err := encodeResult(out)
 		if err != nil {
-			return nil, parkf(codeBadValue, "the saga's result cannot be stored: %v", err)
+			return nil, journal.Parkf(journal.CodeBadValue, "the saga's result cannot be stored: %v", err)
 		}
 		return result, nil
 	}
@@ -89,7 +87,7 @@ func (s *Saga[In, Out]) Name() string { return s.def.name }
 // Run starts the run for the input's key, or joins the one that exists, and
 // waits as Handle.Wait does. The same key with other input is ErrConflict.
 func (s *Saga[In, Out]) Run(ctx context.Context, e *Engine, in In, options ...StartOption) (Out, error) {
-	h, err := s.begin(ctx, e, in, options, true)
+	h, err := s.request(ctx, e, in, options, true)
 	if err != nil {
 		var none Out
 		return none, err
@@ -101,19 +99,19 @@ func (s *Saga[In, Out]) Run(ctx context.Context, e *Engine, in In, options ...St
 // durable, and any process that calls Work with this saga carries it on. After
 // an error it is always safe to start the same input again.
 func (s *Saga[In, Out]) Start(ctx context.Context, e *Engine, in In, options ...StartOption) (*Handle[Out], error) {
-	return s.begin(ctx, e, in, options, false)
+	return s.request(ctx, e, in, options, false)
 }
 
 // Get returns a handle on the run with that key, or ErrNotFound.
 func (s *Saga[In, Out]) Get(ctx context.Context, e *Engine, key keys.Key) (*Handle[Out], error) {
-	row, err := e.lookUp(ctx, s.def.name, key)
+	row, err := e.find(ctx, s.def.name, key)
 	if err != nil {
 		return nil, err
 	}
 	return &Handle[Out]{engine: e, ref: row.Ref, found: row}, nil
 }
 
-func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []StartOption, attended bool) (*Handle[Out], error) {
+func (s *Saga[In, Out]) request(ctx context.Context, e *Engine, in In, options []StartOption, attended bool) (*Handle[Out], error) {
 	st, err := s.prepare(ctx, e, in)
 	if err != nil {
 		return nil, err
@@ -122,7 +120,7 @@ func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []S
 	for _, option := range options {
 		option(st)
 	}
-	row, err := e.start(ctx, st)
+	row, err := e.findOrCreate(ctx, st)
 	if err != nil {
 		return nil, err
 	}
@@ -131,7 +129,7 @@ func (s *Saga[In, Out]) begin(ctx context.Context, e *Engine, in In, options []S
 }
 
 // prepare names the run that an input asks for. It touches no store.
-func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, error) {
+func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*startRequest, error) {
 	if _, err := s.definition(); err != nil {
 		return nil, err
 	}
@@ -140,17 +138,14 @@ func (s *Saga[In, Out]) prepare(ctx context.Context, e *Engine, in In) (*start, 
 	} else if known != s.def {
 		return nil, fmt.Errorf("saga %s was made twice, and this one was not given to this engine's New: make it once and keep it", s.def.name)
 	}
-	st := &start{def: s.def, value: codec.InputOf(in), anyInput: s.AnyInput}
+	st := &startRequest{value: codec.InputOf(in), anyInput: s.AnyInput}
 	err := guard(func() error { st.key = s.key(in); return nil })
 	if err != nil {
 		return nil, fmt.Errorf("saga %s: its key function failed: %s", s.def.name, err.Error())
 	}
 	st.encode = func() ([]byte, error) { return codec.Encode(in) }
-	st.vet = func() error {
-		if s.Check == nil {
-			return nil
-		}
-		return guard(func() error { return s.Check(in) })
+	if s.Check != nil {
+		st.vet = func() error { return guard(func() error { return s.Check(in) }) }
 	}
 	st.Ref, err = refOf(ctx, s.def.name, st.key)
 	return st, err

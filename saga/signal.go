@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Signal is a typed message to the runs that have a business key. It has one
@@ -20,11 +20,11 @@ type Signal[T any] struct {
 }
 
 type sentSignal struct {
-	Fingerprint []byte         `json:"fingerprint"`
-	Value       jsontext.Value `json:"value"`
+	Fingerprint []byte    `json:"fingerprint"`
+	Value       codec.Raw `json:"value"`
 }
 
-var signals = Table[sentSignal]{Name: "folio.signals"}
+var signals = records.Table[sentSignal]{Name: "folio.signals"}
 
 // Send stores the signal for a key, whether or not a run has that key yet, and
 // wakes the runs that wait for it. Sending the same value again does nothing,
@@ -33,10 +33,7 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) e
 	var sent sentSignal
 	err := errors.Join(checkName("signal", s.Name), key.Err())
 	if err == nil {
-		sent.Value, err = codec.Encode(value)
-	}
-	if err == nil {
-		err = checkResult("its value", sent.Value)
+		sent.Value, err = encodeResult(value)
 	}
 	input := codec.InputOf(value)
 	if err == nil {
@@ -44,12 +41,12 @@ func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) e
 	}
 	if err == nil {
 		err = e.Update(ctx, func(tx *Tx) error {
-			earlier, found, err := signals.get(tx, s.address(key))
+			earlier, found, err := signals.Get(tx.raw, s.address(key))
 			switch {
 			case err != nil:
 				return err
 			case !found:
-				return signals.put(tx, s.address(key), sent)
+				return signals.Put(tx.raw, s.address(key), sent)
 			case !input.Matches(earlier.Fingerprint) && !input.Equals(earlier.Value):
 				return ErrConflict
 			}
@@ -70,7 +67,7 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 		Name: s.Name, Local: true,
 		Do: func(_ context.Context, call *Call, timeout time.Duration) (value T, err error) {
 			err = call.Update(func(tx *Tx) error {
-				sent, found, err := signals.get(tx, s.address(call.BusinessKey))
+				sent, found, err := signals.Get(tx.raw, s.address(call.BusinessKey))
 				left := call.Began.Add(timeout).Sub(tx.Now())
 				switch {
 				case err != nil:
@@ -84,7 +81,7 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 					return ErrTimeout
 				}
 				wait := classify(tx.Wait(left))
-				wait.Code = codeSignalAwaited
+				wait.Code = journal.CodeSignalAwaited
 				return wait
 			})
 			return value, err
@@ -92,4 +89,4 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 	}.Call(r, timeout)
 }
 
-func (s Signal[T]) address(key keys.Key) string { return s.Name + separator + key.String() }
+func (s Signal[T]) address(key keys.Key) string { return s.Name + records.Separator + key.String() }

@@ -14,22 +14,27 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
 )
 
 // StartOption changes how a run is started. It has no effect on a run that
 // already exists, and is no part of the input.
-type StartOption func(*start)
+type StartOption func(*startRequest)
 
 // At holds the run back until t.
-func At(t time.Time) StartOption { return func(s *start) { s.notBefore = instantOf(t) } }
+func At(t time.Time) StartOption { return func(s *startRequest) { s.notBefore = journal.InstantOf(t) } }
 
 // Deadline parks the run if it still has a step to attempt at t. Nothing is
 // undone: an operator retries it, which lifts the deadline, or cancels it.
-func Deadline(t time.Time) StartOption { return func(s *start) { s.deadline = instantOf(t) } }
+func Deadline(t time.Time) StartOption {
+	return func(s *startRequest) { s.deadline = journal.InstantOf(t) }
+}
 
 // Label tags the run for Engine.List. A run takes up to 16.
 func Label(name, value string) StartOption {
-	return func(s *start) {
+	return func(s *startRequest) {
 		if label := name + "=" + value; !slices.Contains(s.Labels, label) {
 			s.Labels = append(s.Labels, label)
 		}
@@ -39,27 +44,26 @@ func Label(name, value string) StartOption {
 // In creates the run through tx, the engine's store bound to a transaction of
 // the caller's, so that it commits or rolls back with that transaction and
 // does nothing before. It goes with Start; call Wait only after the commit.
-func In(tx Store) StartOption { return func(s *start) { s.tx = tx } }
+func In(tx Store) StartOption { return func(s *startRequest) { s.tx = tx } }
 
-// start is a request for a run.
-type start struct {
+// startRequest asks for a run.
+type startRequest struct {
 	driver.NewRun
-	def      *definition
 	key      keys.Key
 	value    codec.Input
-	vet      func() error           // the saga's Check
+	vet      func() error           // the saga's Check, if it is to be asked
 	encode   func() ([]byte, error) // left until needed, which a replay never is
 	input    []byte
 	anyInput bool
 
-	notBefore, deadline instant
+	notBefore, deadline journal.Instant
 	tx                  Store
 	attended            bool       // the caller waits, so creation can share the first step's commit
 	parent              *execution // of a child
-	ranHere             bool       // the run that start returned was made by it, not found
+	ranHere             bool       // the run that findOrCreate returned was made by it, not found
 }
 
-func (st *start) check() error {
+func (st *startRequest) check() error {
 	if len(st.Labels) > maxLabels {
 		return fmt.Errorf("saga: %d labels, and the limit is %d", len(st.Labels), maxLabels)
 	}
@@ -78,7 +82,7 @@ func (st *start) check() error {
 }
 
 // conflict reports a run that was started with other input.
-func (st *start) conflict(ctx context.Context, e *Engine, row *driver.StoredRun) error {
+func (st *startRequest) conflict(ctx context.Context, e *Engine, row *driver.StoredRun) error {
 	if st.anyInput || st.value.Matches(row.Fingerprint) {
 		return nil
 	}
@@ -91,16 +95,18 @@ func (st *start) conflict(ctx context.Context, e *Engine, row *driver.StoredRun)
 	if err != nil {
 		return fmt.Errorf("saga %s: reading %s: %w", st.Saga, st.Key, err)
 	}
-	var j journal
-	if j.load(entries, row.Key, nil) == nil && st.value.Equals(j.start.payload) {
+	var j journal.Journal
+	if _, err := j.Load(entries, nil); err == nil && st.value.Equals(j.Start.Payload) {
 		return nil
 	}
 	return fmt.Errorf("saga %s: %s: %w", st.Saga, st.Key, ErrConflict)
 }
 
 // admit checks and encodes the input of a run that does not exist yet.
-func (st *start) admit() error {
-	err := st.vet()
+func (st *startRequest) admit() (err error) {
+	if st.vet != nil {
+		err = st.vet()
+	}
 	if err == nil {
 		st.Fingerprint, err = st.value.Fingerprint()
 	}
@@ -113,17 +119,17 @@ func (st *start) admit() error {
 	return nil
 }
 
-func (st *start) refusal(err error) error {
+func (st *startRequest) refusal(err error) error {
 	return fmt.Errorf("saga %s: input for %s: %w", st.Saga, st.Key, err)
 }
 
-// start finds or creates a run, and returns it as last seen. It reads first,
+// findOrCreate returns a run as last seen. It reads first,
 // since a replay then costs no write.
-func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error) {
+func (e *Engine) findOrCreate(ctx context.Context, st *startRequest) (driver.StoredRun, error) {
 	if err := errors.Join(ctx.Err(), st.check()); err != nil {
 		return driver.StoredRun{}, err
 	}
-	if !e.enter() {
+	if !e.addWork() {
 		return driver.StoredRun{}, ErrStopped
 	}
 	defer e.busy.Done()
@@ -132,9 +138,9 @@ func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error)
 		var row driver.StoredRun
 		var err error
 		if st.tx != nil {
-			row, err = first(st.tx.Find(ctx, []Ref{st.Ref}))
+			row, err = commit.First(st.tx.Find(ctx, []Ref{st.Ref}))
 		} else {
-			row, err = e.store.find(ctx, st.Ref)
+			row, err = e.store.Run(ctx, st.Ref)
 		}
 		if err != nil {
 			return row, fmt.Errorf("saga %s: finding %s: %w", st.Saga, st.Key, err)
@@ -150,17 +156,13 @@ func (e *Engine) start(ctx context.Context, st *start) (driver.StoredRun, error)
 	return driver.StoredRun{}, fmt.Errorf("saga %s: the store neither finds %s nor lets it be created", st.Saga, st.Key)
 }
 
-func (e *Engine) create(ctx context.Context, st *start) (driver.StoredRun, error) {
+func (e *Engine) create(ctx context.Context, st *startRequest) (driver.StoredRun, error) {
 	if st.input == nil {
 		if err := st.admit(); err != nil {
 			return driver.StoredRun{}, err
 		}
 	}
-	store := e.config.Store
-	if st.tx != nil {
-		store = st.tx
-	}
-	if err := e.clock.sync(ctx, store); err != nil {
+	if err := e.store.Sync(ctx, cmp.Or(st.tx, e.config.Store)); err != nil {
 		return driver.StoredRun{}, err
 	}
 	switch {
@@ -168,15 +170,15 @@ func (e *Engine) create(ctx context.Context, st *start) (driver.StoredRun, error
 		return e.enqueue(ctx, st)
 	case st.parent != nil: // runs in its parent's slot
 	case st.attended:
-		if err := e.takeSlot(ctx); err != nil {
-			return driver.StoredRun{}, err
+		if !e.slots.TryAcquire(1) && e.awaitSlot(ctx) != nil {
+			return driver.StoredRun{}, cmp.Or(ctx.Err(), ErrStopped)
 		}
-	case !e.trySlot():
+	case !e.slots.TryAcquire(1):
 		return e.enqueue(ctx, st)
 	}
 
 	x, fresh := e.launch(ctx, st)
-	ready := x.created
+	ready := x.writer.Created()
 	if fresh && st.attended {
 		ready = x.done // the caller has nothing to do before the first stretch ends
 	}
@@ -189,64 +191,60 @@ func (e *Engine) create(ctx context.Context, st *start) (driver.StoredRun, error
 		err = ErrStopped
 	}
 	switch {
-	case !ended(x.created):
+	case !commit.Closed(x.writer.Created()):
 		return driver.StoredRun{}, err
-	case !fresh || errors.Is(x.createErr, errSuperseded):
+	case !fresh || errors.Is(x.writer.CreateErr(), errSuperseded):
 		return driver.StoredRun{}, driver.ErrStale
-	case x.createErr == nil && ended(x.done):
+	case x.writer.CreateErr() == nil && commit.Closed(x.done):
 		st.ranHere = true
 		return x.ended, nil
 	}
-	return driver.StoredRun{}, x.createErr
+	return driver.StoredRun{}, x.writer.CreateErr()
 }
 
-// launch begins to execute a run that is not yet stored, unless this process
+// launch executes a run that is not yet stored, unless this process
 // is already executing one by that name.
-func (e *Engine) launch(ctx context.Context, st *start) (x *execution, fresh bool) {
+func (e *Engine) launch(ctx context.Context, st *startRequest) (x *execution, fresh bool) {
 	st = new(*st) // a parent that is interrupted goes on to change its request
 	slot := st.parent == nil
-	e.mu.Lock()
-	if x = e.executing[st.Ref]; x != nil {
-		e.mu.Unlock()
-		if slot {
-			e.freeSlot()
+	running := e.local.Update(st.Ref, func(running *execution) *execution {
+		if x = running; x == nil {
+			x = e.newExecution(driver.StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
+			x.writer = e.store.Creating(e.alive, x.owner(), &x.row, &st.NewRun)
 		}
-		return x, false
+		return x
+	})
+	if running == nil {
+		go x.runNew(st, e.observer.Started(ctx, st.Ref))
+	} else if slot {
+		e.slots.Release(1)
 	}
-	x = e.newExecution(driver.StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
-	x.create = &st.NewRun
-	e.executing[st.Ref] = x
-	e.mu.Unlock()
-
-	anchor := e.watch.started(ctx, st.Ref)
-	go x.begin(st, anchor)
-	return x, true
+	return x, running == nil
 }
 
 // enqueue stores a run for whichever process is free when it is due.
-func (e *Engine) enqueue(ctx context.Context, st *start) (driver.StoredRun, error) {
+func (e *Engine) enqueue(ctx context.Context, st *startRequest) (driver.StoredRun, error) {
 	now := e.now()
 	due := max(now, st.notBefore)
-	var j journal
-	entries, err := j.encode([]*event{
-		{Type: eventCommit, At: now, Worker: e.id},
-		new(st.event(now, e.watch.started(ctx, st.Ref))),
-		{Type: eventRelease, At: now, State: Waiting, Due: due},
-	})
+	entries, err := new(journal.Encoder).Encode(
+		&journal.Event{Type: journal.EventCommit, At: now, Worker: e.id},
+		st.event(now, e.observer.Started(ctx, st.Ref)),
+		&journal.Event{Type: journal.EventRelease, At: now, State: Waiting, Due: due},
+	)
 	if err != nil {
 		return driver.StoredRun{}, err
 	}
 	w := driver.Write{Run: &driver.RunWrite{
 		ID: st.newID(e), Create: &st.NewRun, Entries: entries,
-		Status: &driver.Status{State: Waiting, Due: due.time(), Changed: now.time()},
+		Status: &driver.Status{State: Waiting, Due: due.Time(), Changed: now.Time()},
 	}}
 	var applied driver.Applied
 	if st.tx != nil {
-		applied, err = first(st.tx.Commit(ctx, []driver.Write{w}))
-		e.alarm.expect()
+		applied, err = commit.First(st.tx.Commit(ctx, []driver.Write{w}))
+		e.alarm.Expect()
 	} else {
-		applied, err = e.store.commit(ctx, w)
-		e.alarm.set(due.time().Sub(now.time()))
+		applied, err = e.store.Write(ctx, w)
+		e.alarm.Set(due.Time().Sub(now.Time()))
 	}
 	if err = errors.Join(err, applied.Err); err != nil {
 		return driver.StoredRun{}, fmt.Errorf("saga %s: storing %s: %w", st.Saga, st.Key, err)
@@ -254,21 +252,21 @@ func (e *Engine) enqueue(ctx context.Context, st *start) (driver.StoredRun, erro
 	return driver.StoredRun{}, nil
 }
 
-func (st *start) newID(e *Engine) RunID {
-	id := driver.NewRunID(e.clock.now())
+func (st *startRequest) newID(e *Engine) RunID {
+	id := driver.NewRunID(e.store.Time())
 	if st.parent != nil {
-		copy(id[8:], birthmark(st.parent.id, st.Ref))
+		copy(id[8:], childIDSuffix(st.parent.row.ID, st.Ref))
 	}
 	return id
 }
 
-func (st *start) event(now instant, anchor trace.SpanContext) event {
-	ev := event{
-		Type: eventStart, At: now, Span: spanText(anchor), Labels: st.Labels,
-		Due: st.notBefore, Deadline: st.deadline, payload: st.input,
+func (st *startRequest) event(now journal.Instant, anchor trace.SpanContext) *journal.Event {
+	ev := &journal.Event{
+		Type: journal.EventStart, At: now, Span: observe.Text(anchor), Labels: st.Labels,
+		Due: st.notBefore, Deadline: st.deadline, Payload: st.input,
 	}
 	if st.parent != nil {
-		ev.Ancestors = append(slices.Clone(st.parent.journal.start.Ancestors), st.parent.ref)
+		ev.Ancestors = append(slices.Clone(st.parent.journal.Start.Ancestors), st.parent.row.Ref)
 		ev.Root = st.Keeper
 	}
 	return ev

@@ -3,6 +3,8 @@ package saga
 import (
 	"context"
 	"time"
+
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // Sleep suspends the run for d from when it first gets here. A sleeping run
@@ -13,7 +15,7 @@ func (r *Run) Sleep(name string, d time.Duration) error {
 		Name: name, Local: true,
 		Do: func(_ context.Context, call *Call, d time.Duration) (struct{}, error) {
 			if left := call.Began.Add(d).Sub(call.Now); left > 0 {
-				return struct{}{}, &Error{Kind: KindPending, Code: codeSleeping, After: left}
+				return struct{}{}, &journal.Failure{Kind: KindPending, Code: journal.CodeSleeping, After: left}
 			}
 			return struct{}{}, nil
 		},

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // Tx is an optimistic transaction on one tenant's tables and sequences. A
@@ -18,59 +20,31 @@ import (
 // It commits only if no record that it wrote has changed meanwhile. A record
 // that it only read was current during the call; write it back to make sure
 // that it still is at the commit.
-type Tx struct {
-	stage   *stage
-	seen    map[string][]byte
-	guessed []string
-	puts    map[string]cell
-	numbers []allocation
-	seeds   []driver.Seed
-	wake    []RunID
-	run     *driver.RunWrite // an operator's change to a run that no process owns
-}
+type Tx struct{ raw *commit.Tx }
 
-type allocation struct {
-	asked Number
-	into  *Number
+// guarded adapts a transaction of the application's to the store.
+func guarded(f func(*Tx) error) func(*commit.Tx) error {
+	return func(raw *commit.Tx) error { return guard(func() error { return f(&Tx{raw}) }) }
 }
 
 // Update runs f as a transaction outside any run, for the context's tenant.
 // After an error that is not f's own, it may or may not have committed.
 func (e *Engine) Update(ctx context.Context, f func(*Tx) error) error {
 	tenant, err := tenantOf(ctx)
-	if err == nil {
-		err = e.clock.sync(ctx, e.config.Store)
+	if err != nil {
+		return err
 	}
-	for try := 0; err == nil; try++ {
-		s := newStage(e, tenant, &recordCache{}, nil)
-		s.ctx = ctx
-		if err = s.run(f); err != nil || s.empty() {
-			break
-		}
-		var applied driver.Applied
-		if applied, err = e.store.commit(ctx, s.write()); err != nil {
-			break
-		}
-		if !errors.Is(applied.Err, driver.ErrContended) {
-			if applied.Err == nil {
-				s.committed(applied)
-			}
-			return applied.Err
-		}
-		contend(ctx, try)
-		err = ctx.Err()
-	}
-	return err
+	return e.store.Update(ctx, tenant, guarded(f))
 }
 
 // Now returns the time on the store's clock.
-func (tx *Tx) Now() time.Time { return tx.stage.engine.clock.now() }
+func (tx *Tx) Now() time.Time { return tx.raw.Now() }
 
 // Wait returns an error that, as a step's outcome, suspends it until a record
 // that this function has read changes, or for at most d. The step is then
 // attempted again, and no retry is used up.
 func (tx *Tx) Wait(d time.Duration) error {
-	return &Error{Kind: KindPending, After: d, watched: maps.Clone(tx.seen)}
+	return &Error{Kind: KindPending, After: d, origin: journal.Origin{Watched: maps.Clone(tx.raw.Seen)}}
 }
 
 // Next takes the next value of a sequence for a key, unless the key has one.
@@ -88,37 +62,25 @@ func (tx *Tx) Next(sequence, key string, last int64) (*int64, error) {
 // result's At is n.At, unless the sequence has given a later date, which it
 // then repeats: dates never go back as values rise, whatever the process.
 func (tx *Tx) Take(n Number) (*Number, error) {
-	name, err := sequenceName(tx.stage.tenant, n.Sequence)
+	name, err := sequenceName(tx.raw.Tenant(), n.Sequence)
 	if n.Key == "" {
 		err = errors.New("saga: a number needs a key")
 	}
 	if err = errors.Join(err, driver.CheckText("key", n.Key, 1200)); err != nil {
 		return nil, err
 	}
-	tx.numbers = append(tx.numbers, allocation{asked: Number{Sequence: name, Key: n.Key, Value: n.Value, At: n.At}, into: &n})
+	tx.raw.Take(Number{Sequence: name, Key: n.Key, Value: n.Value, At: n.At}, &n)
 	return &n, nil
 }
 
 // Seed moves a sequence's counter forward, so that its next value is to+1. It
 // returns where the counter stood, and does nothing if that is at or past to.
 func (tx *Tx) Seed(sequence string, to int64) (from int64, err error) {
-	name, err := sequenceName(tx.stage.tenant, sequence)
+	name, err := sequenceName(tx.raw.Tenant(), sequence)
 	if err != nil {
 		return 0, err
 	}
-	from, err = fetch(tx.stage, func(ctx context.Context) (int64, error) {
-		_, last, err := tx.stage.engine.store.Numbers(ctx, NumberQuery{Sequence: name})
-		return last, err
-	})
-	for _, earlier := range slices.Concat(tx.stage.seeds, tx.seeds) {
-		if earlier.Sequence == name {
-			from = earlier.To // it is applied first, in the same write
-		}
-	}
-	if err == nil && to > from {
-		tx.seeds = append(tx.seeds, driver.Seed{Sequence: name, From: from, To: to})
-	}
-	return from, err
+	return tx.raw.Seed(name, to)
 }
 
 // Numbers reads a sequence of the context's tenant: the allocations that match,
@@ -146,49 +108,5 @@ func sequenceName(tenant, sequence string) (string, error) {
 	if sequence == "" {
 		return "", errors.New("saga: a sequence has no name")
 	}
-	return tenant + separator + sequence, driver.CheckText("sequence name", sequence, 512)
-}
-
-// cell returns a record as this transaction sees it.
-func (tx *Tx) cell(key string) (cell, error) {
-	if c, ok := tx.puts[key]; ok {
-		return c, nil
-	}
-	c, guessed, err := tx.stage.cell(key)
-	if guessed {
-		tx.guessed = append(tx.guessed, key)
-	}
-	return c, err
-}
-
-func (tx *Tx) read(key string) ([]byte, error) {
-	c, err := tx.cell(key)
-	if _, own := tx.puts[key]; err == nil && !own {
-		if tx.seen == nil {
-			tx.seen = map[string][]byte{}
-		}
-		tx.seen[key] = c.value
-	}
-	return c.value, err
-}
-
-// write stores a value, and wakes the steps that wait for it to change.
-func (tx *Tx) write(key string, value []byte) error {
-	c, err := tx.cell(key)
-	if err != nil {
-		return err
-	}
-	if string(c.value) != string(value) {
-		tx.wake = append(tx.wake, c.watchingRuns()...)
-		c = cell{value: value, version: c.version}
-	}
-	tx.set(key, c)
-	return nil
-}
-
-func (tx *Tx) set(key string, c cell) {
-	if tx.puts == nil {
-		tx.puts = map[string]cell{}
-	}
-	tx.puts[key] = c
+	return tenant + records.Separator + sequence, driver.CheckText("sequence name", sequence, 512)
 }

@@ -3,81 +3,55 @@ package saga
 import (
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/observe"
 )
-
-const undoBranch = "undo:"
-
-func isUndoBranch(branch string) bool { return strings.HasPrefix(branch, undoBranch) }
 
 // unwind undoes the finished steps of a stopped run, the latest first. The
 // saga's function has just replayed them, and no step is in doubt.
-func (x *execution) unwind(key keys.Key) *ending {
-	x.mu.Lock()
-	j := &x.journal
-	final, closes, done := j.final, j.closes, slices.Clone(j.done)
-	x.mu.Unlock()
-
-	if cause := x.strays(final == nil); cause != nil {
-		return &ending{state: Parked, err: cause}
+func (x *execution) unwind(key keys.Key) *journal.Ending {
+	if end := x.dropStrays(); end != nil {
+		return end
 	}
-	if final != nil {
-		return x.pastNoReturn(final, closes)
-	}
-	for _, s := range slices.Backward(done) {
-		if s.undoable && !s.undone {
-			if x.undo(s, key); !s.undone {
-				return x.interruption()
+	if !locked(x, (*journal.Journal).PastNoReturn) {
+		for _, s := range slices.Backward(locked(x, func(j *journal.Journal) []*journal.Step { return j.Done })) {
+			if s.ToUndo() {
+				if x.undo(s, key); s.ToUndo() {
+					return x.interruption()
+				}
 			}
 		}
 	}
-	cause := x.stopCause()
-	if cause.Kind == KindCancelled {
-		return &ending{state: Cancelled, err: cause}
-	}
-	return &ending{state: Rejected, err: cause}
-}
-
-func (x *execution) pastNoReturn(final *step, closes bool) *ending {
-	stop := x.stopCause()
-	if stop.Ends {
-		return &ending{state: Rejected, err: stop}
-	}
-	cause := parkf(codeNoReturn, "%v; nothing was undone, since step %s with key %s cannot be", stop, final.name, final.key)
-	cause.Step, cause.step, cause.Detail = stop.Step, stop.step, stop.Detail
-	if closes {
-		return &ending{state: Cancelled, err: cause.as(KindCancelled)}
-	}
-	return &ending{state: Parked, err: cause}
+	return locked(x, (*journal.Journal).Stopped)
 }
 
 // undo runs one step's compensation as a branch of its own. If that does not
 // finish, the execution has been told why.
-func (x *execution) undo(s *step, key keys.Key) {
-	if s.compensate == nil {
-		_ = x.park(parkf(codeDrift, "step %s with key %s was done with an undo, which the code no longer has", s.name, s.key))
+func (x *execution) undo(s *journal.Step, key keys.Key) {
+	if s.ID >= len(x.steps) || x.steps[s.ID] == nil || x.steps[s.ID].compensate == nil {
+		_ = x.park(journal.Parkf(journal.CodeDrift, "step %s with key %s was done with an undo, which the code no longer has", s.Name, s.Key))
 		return
 	}
-	r := &Run{x: x, key: key, branch: undoBranch + strconv.Itoa(s.id), undoing: s}
-	began := time.Now()
-	err := guard(func() error { return s.compensate(r) })
-	r.close()
-	if r.postpone(err); err == nil {
-		err = r.held
+	r, began := &Run{x: x, key: key, branch: journal.Branch{Name: journal.UndoBranch + strconv.Itoa(s.ID), Undoing: s}}, time.Now()
+	cause := r.follow(func() error { return x.steps[s.ID].compensate(r) })
+	switch {
+	case cause != nil:
+		cause = journal.UndoFailed(s, cause)
+		_ = x.park(cause)
+	case r.held != nil:
+		cause = classify(r.held)
+	case x.interruption() == nil && x.writer.Halted() == nil:
+		x.later(func(tx *commit.Tx) error { return x.share(tx, s, journal.Shared{State: journal.SharedUndone}) },
+			&journal.Event{Type: journal.EventUndone, At: x.engine.now(), Step: s.ID})
 	}
-	if err == nil && x.interruption() == nil && x.haltCause() == nil {
-		x.later(&change{
-			events: []*event{{Type: eventUndone, At: x.engine.now(), Step: s.id}},
-			update: func(tx *Tx) error { return x.share(tx, s, claim{State: claimUndone}) },
-		})
-	} else if err != nil && r.held == nil {
-		inner := classify(err)
-		cause := parkf(codeUndo, "step %s could not be undone: %v", s.name, inner)
-		cause.Step, cause.step, cause.Detail = inner.Step, inner.step, inner.Detail
-		err = x.park(cause)
+	// A plain Undo is a step, which has had its span.
+	if locked(x, func(j *journal.Journal) bool {
+		return j.Named(journal.StepName{Name: s.Name, Key: s.Key, Undo: true}) == nil
+	}) {
+		x.spans.Compensated(observe.Step{Name: s.Name, Key: s.Key}, began, outcomeOf(cause))
 	}
-	x.engine.watch.compensated(x, s, began, err)
 }

@@ -10,13 +10,15 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // Handle refers to a run that has been started.
 type Handle[Out any] struct {
 	engine   *Engine
 	ref      Ref
-	start    *start
+	start    *startRequest
 	found    driver.StoredRun // as it stood when the handle was made, if known
 	replayed atomic.Bool
 }
@@ -43,16 +45,16 @@ func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 			}
 		}
 	}
-	end, err := summaryOf(&row)
+	end, err := journal.SummaryOf(&row)
 	if err != nil {
 		return out, err
 	}
 	if row.State.Finished() && (stored || end.Worker != h.engine.id) {
 		h.replayed.Store(true)
-		h.engine.watch.replayedRun(ctx, &row, end.Span)
+		h.engine.observer.Replayed(ctx, row.Ref, row.State, end.Span)
 	}
 	if row.State != Completed {
-		return out, end.Err
+		return out, errorOf(end.Err)
 	}
 	if out, err = codec.Decode[Out](end.Result); err != nil {
 		return out, fmt.Errorf("saga %s: the stored result of %s %w", row.Saga, row.Key, err)
@@ -64,19 +66,13 @@ func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 // was made, or was finished by another process.
 func (h *Handle[Out]) Replayed() bool { return h.replayed.Load() }
 
-// waiters are the callers in this process that wait for one run.
-type waiters struct {
-	count int
-	ended chan struct{} // closed when an execution here lets go of the run
-}
-
 // await returns a run once it has finished or parked. It executes the run when
 // that is due, so a program that only waits makes progress without Work.
 func (e *Engine) await(ctx context.Context, ref Ref) (driver.StoredRun, error) {
 	var waiting driver.StoredRun
 	for began := time.Now(); ; {
 		// The lag stays a small part of the wait. All who wait about as long
-		// look at the same instant, and so share one query.
+		// look at the same journal.Instant, and so share one query.
 		period := min(time.Duration(1)<<bits.Len64(uint64(max(time.Since(began)/32, time.Millisecond))), e.config.Poll)
 		delay := period - time.Duration(time.Now().UnixNano())%period
 		row, err := e.awaitOnce(ctx, ref, delay)
@@ -95,7 +91,7 @@ func (e *Engine) await(ctx context.Context, ref Ref) (driver.StoredRun, error) {
 // withLastFailure says why a wait that was cut short had not ended. The failure
 // is quoted and not wrapped, as it is not the run's outcome.
 func withLastFailure(err error, waiting *driver.StoredRun) error {
-	last, damaged := summaryOf(waiting)
+	last, damaged := journal.SummaryOf(waiting)
 	if damaged != nil || last.Err == nil {
 		return err
 	}
@@ -103,14 +99,14 @@ func withLastFailure(err error, waiting *driver.StoredRun) error {
 }
 
 func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (driver.StoredRun, error) {
-	x, w := e.join(ref)
-	defer e.leave(ref, w)
+	x, ended, unwatch := e.local.Watch(ref)
+	defer unwatch()
 
 	var timer <-chan time.Time
 	var waiting driver.StoredRun
 	stop := e.alive.Done()
 	if x == nil {
-		row, err := e.store.find(ctx, ref)
+		row, err := e.store.Run(ctx, ref)
 		switch {
 		case err != nil: // the run is durable, and the store will be back
 			delay = e.config.Poll
@@ -118,14 +114,14 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (d
 			return row, notFound(ref)
 		case row.State.Finished() || row.State == Parked:
 			return row, nil
-		case e.clock.sync(ctx, e.config.Store) != nil:
-		case row.Due.After(e.clock.now()):
-			waiting, delay = row, min(delay, row.Due.Sub(e.clock.now()))
+		case e.store.Sync(ctx, e.store) != nil:
+		case row.Due.After(e.store.Time()):
+			waiting, delay = row, min(delay, row.Due.Sub(e.store.Time()))
 		case row.Due.IsZero() || e.sagas[ref.Saga] == nil:
 		case e.working.Load() > 0:
-			e.alarm.set(0) // Work claims it together with all else that is due
+			e.alarm.Set(0) // Work claims it together with all else that is due
 			delay = max(delay, 20*time.Millisecond)
-		case e.trySlot():
+		case e.slots.TryAcquire(1):
 			if x = e.claimOne(ctx, &row, true); x != nil {
 				return driver.StoredRun{}, nil
 			}
@@ -133,8 +129,8 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (d
 		timer, stop = time.After(delay), e.draining.Done()
 	}
 	select {
-	case <-w.ended:
-		if x != nil && ended(x.done) {
+	case <-ended:
+		if x != nil && commit.Closed(x.done) {
 			return x.ended, nil
 		}
 	case <-timer:
@@ -146,47 +142,12 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (d
 	return waiting, nil
 }
 
-func (e *Engine) join(ref Ref) (*execution, *waiters) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	w := e.waiters[ref]
-	if w == nil {
-		w = &waiters{ended: make(chan struct{})}
-		e.waiters[ref] = w
-	}
-	w.count++
-	return e.executing[ref], w
-}
-
-func (e *Engine) leave(ref Ref, w *waiters) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if w.count--; w.count == 0 && e.waiters[ref] == w {
-		delete(e.waiters, ref)
-	}
-}
-
-// retire removes an execution that has ended, and tells those who wait.
-func (e *Engine) retire(x *execution) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	close(x.done)
-	if e.executing[x.ref] != x {
-		return // a newer claim took its place
-	}
-	delete(e.executing, x.ref)
-	if w := e.waiters[x.ref]; w != nil {
-		close(w.ended)
-		delete(e.waiters, x.ref)
-	}
-}
-
-func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (driver.StoredRun, error) {
+func (e *Engine) find(ctx context.Context, saga string, key keys.Key) (driver.StoredRun, error) {
 	ref, err := refOf(ctx, saga, key)
 	if err != nil {
 		return driver.StoredRun{}, err
 	}
-	row, err := e.store.find(ctx, ref)
+	row, err := e.store.Run(ctx, ref)
 	if err == nil && !row.Exists() {
 		err = notFound(ref)
 	}
@@ -195,13 +156,4 @@ func (e *Engine) lookUp(ctx context.Context, saga string, key keys.Key) (driver.
 
 func notFound(ref Ref) error {
 	return fmt.Errorf("%w: no run of %s has the key %s", ErrNotStored, ref.Saga, ref.Key)
-}
-
-func ended(done <-chan struct{}) bool {
-	select {
-	case <-done:
-		return true
-	default:
-		return false
-	}
 }

@@ -3,11 +3,10 @@ package saga
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 const claimBatch = 256
@@ -17,7 +16,7 @@ const claimBatch = 256
 // the store's gauges. It rides out errors of the store, and returns when ctx
 // ends or the engine stops. Runs that it began go on until Stop.
 func (e *Engine) Work(ctx context.Context) {
-	if !e.enter() {
+	if !e.addWork() {
 		return
 	}
 	defer e.busy.Done()
@@ -26,18 +25,18 @@ func (e *Engine) Work(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
-	defer e.reportGauges()()
+	defer e.observer.Gauges(e.names, e.countAll)()
 
 	if len(e.names) == 0 {
 		<-ctx.Done()
 		return
 	}
 	var announced time.Time
-	for failing := false; e.takeSlot(ctx) == nil; {
-		e.alarm.reset(e.config.Poll)
+	for failing := false; e.slots.Acquire(ctx, 1) == nil; {
+		e.alarm.Reset(e.config.Poll)
 		err := e.claimDue()
-		if err == nil && time.Since(announced) > announceEvery {
-			if err = e.announce(ctx); err == nil {
+		if err == nil && time.Since(announced) > records.AnnounceEvery {
+			if err = records.Announce(ctx, e.store, e.names); err == nil {
 				announced = time.Now()
 			}
 		}
@@ -45,7 +44,7 @@ func (e *Engine) Work(ctx context.Context) {
 			e.config.Logger.Warn("folio: the store is failing; will keep trying", "error", err)
 		}
 		failing = err != nil
-		if !e.alarm.wait(ctx) {
+		if !e.alarm.Wait(ctx) {
 			return
 		}
 	}
@@ -54,29 +53,27 @@ func (e *Engine) Work(ctx context.Context) {
 // claimDue takes as many due runs as there are free slots, given one slot.
 func (e *Engine) claimDue() error {
 	slots := 1
-	for slots < claimBatch && e.trySlot() {
+	for slots < claimBatch && e.slots.TryAcquire(1) {
 		slots++
 	}
 	// An interrupted claim could leave runs leased to nobody, so it is not
 	// made on Work's context.
 	claimed, executions, err := e.claim(e.alive, driver.Claim{Sagas: e.names, Limit: slots}, true)
-	for range slots - len(executions) {
-		e.freeSlot()
-	}
+	e.slots.Release(int64(slots - len(executions)))
 	switch {
 	case err != nil:
 		return err
 	case len(executions) == slots:
-		e.alarm.set(0)
+		e.alarm.Set(0)
 	case !claimed.Next.IsZero():
-		e.alarm.set(claimed.Next.Sub(claimed.Now))
+		e.alarm.Set(claimed.Next.Sub(claimed.Now))
 	}
 	return nil
 }
 
 // claimOne executes one run if it is due, and takes over the caller's slot.
 func (e *Engine) claimOne(ctx context.Context, row *driver.StoredRun, slot bool) *execution {
-	if e.sagas[row.Saga] != nil && e.enter() {
+	if e.sagas[row.Saga] != nil && e.addWork() {
 		defer e.busy.Done()
 		// A failure is the same as losing the race: the caller looks again.
 		_, executions, _ := e.claim(ctx, driver.Claim{Sagas: []string{row.Saga}, ID: row.ID, Limit: 1}, slot)
@@ -85,93 +82,29 @@ func (e *Engine) claimOne(ctx context.Context, row *driver.StoredRun, slot bool)
 		}
 	}
 	if slot {
-		e.freeSlot()
+		e.slots.Release(1)
 	}
 	return nil
 }
 
 func (e *Engine) claim(ctx context.Context, claim driver.Claim, slot bool) (driver.Claimed, []*execution, error) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
 	claim.Lease = e.config.Lease
 	asked := time.Now()
 	claimed, err := e.store.Claim(ctx, claim)
 	if err != nil {
 		return claimed, nil, err
 	}
-	e.clock.set(claimed.Now)
 	executions := make([]*execution, len(claimed.Runs))
 	for i, row := range claimed.Runs {
 		x := e.newExecution(row, slot)
-		x.leasedAt.Store(&asked)
-		x.markCreated(nil)
-		e.mu.Lock()
-		previous := e.executing[row.Ref]
-		e.executing[row.Ref] = x
-		e.mu.Unlock()
-		if previous != nil {
-			previous.halt(errSuperseded)
+		x.writer = e.store.Claimed(e.alive, x.owner(), &row, asked)
+		if previous := e.local.Update(row.Ref, func(*execution) *execution { return x }); previous != nil {
+			previous.writer.Halt(errSuperseded)
 		}
 		executions[i] = x
-		go x.resume(row)
+		go x.resume()
 	}
 	return claimed, executions, nil
 }
 
 var errSuperseded = errors.New("saga: the run was claimed again")
-
-// alarm is the time at which Work next looks for due runs.
-type alarm struct {
-	changed chan struct{}
-	eager   atomic.Pointer[time.Time] // until then, look often
-
-	mu sync.Mutex
-	at time.Time
-}
-
-// set brings the alarm forward to d from now.
-func (a *alarm) set(d time.Duration) {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	if at := time.Now().Add(d); at.Before(a.at) {
-		a.at = at
-		select {
-		case a.changed <- struct{}{}:
-		default:
-		}
-	}
-}
-
-// expect makes Work look often for a second, since a run is about to appear
-// when a transaction that the engine cannot see commits.
-func (a *alarm) expect() {
-	a.eager.Store(new(time.Now().Add(time.Second)))
-	a.set(2 * time.Millisecond)
-}
-
-func (a *alarm) reset(d time.Duration) {
-	if until := a.eager.Load(); until != nil && time.Now().Before(*until) {
-		d = min(d, 10*time.Millisecond+(time.Second-time.Until(*until))/4)
-	}
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	a.at = time.Now().Add(d)
-}
-
-// wait reports false if ctx ends before the alarm goes off.
-func (a *alarm) wait(ctx context.Context) bool {
-	for ctx.Err() == nil {
-		a.mu.Lock()
-		d := time.Until(a.at)
-		a.mu.Unlock()
-		if d <= 0 {
-			return true
-		}
-		select {
-		case <-time.After(d):
-		case <-a.changed:
-		case <-ctx.Done():
-		}
-	}
-	return false
-}

@@ -6,8 +6,6 @@
 package telemetry
 
 import (
-	"context"
-
 	"go.opentelemetry.io/otel/attribute"
 )
 
@@ -41,17 +39,3 @@ const (
 	State     attribute.Key = "folio.state"     // in which a stretch left the run
 	ErrorType attribute.Key = "error.type"      // the error's code
 )
-
-type keyContext struct{}
-
-// WithKey returns a context that carries a business key, as spans show it.
-func WithKey(ctx context.Context, key string) context.Context {
-	return context.WithValue(ctx, keyContext{}, key)
-}
-
-// KeyFrom returns the Key attribute for a span begun inside a step, redacted
-// as the engine's own are. Its value is empty outside a step.
-func KeyFrom(ctx context.Context) attribute.KeyValue {
-	key, _ := ctx.Value(keyContext{}).(string)
-	return Key.String(key)
-}

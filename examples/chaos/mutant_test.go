@@ -30,19 +30,19 @@ var mutants = []mutant{
 	{
 		// A resumed step gets the input that the code computes now.
 		name: "input freezing", file: "saga/operation.go",
-		old: "a.code.freeze(a.step.input)", new: "a.code.freeze(a.input)",
+		old: "t.code.freeze(t.step.Input)", new: "t.code.freeze(t.Input)",
 		breaks: changedBytes,
 	},
 	{
 		// An unknown attempt is repeated however old its key is.
-		name: "the key-lifetime rule", file: "saga/operation.go",
-		old: "case s.expires != 0 && now >= s.expires:", new: "case false:",
+		name: "the key-lifetime rule", file: "saga/internal/journal/move.go",
+		old: "case s.expired(m.Now):", new: "case false:",
 		breaks: duplicated,
 	},
 	{
 		// A lost reply counts as an attempt that did nothing.
-		name: "unknown outcomes", file: "saga/outcome.go",
-		old: "cause.Kind == KindDuplicate):\n\t\treturn true", new: "cause.Kind == KindDuplicate):\n\t\treturn false",
+		name: "unknown outcomes", file: "saga/internal/journal/move.go",
+		old: "f.Kind == KindDuplicate):\n\t\treturn true", new: "f.Kind == KindDuplicate):\n\t\treturn false",
 		breaks: blindUndo,
 	},
 }

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -19,6 +18,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // Config configures a console. Engine and Authorize are required.
@@ -78,8 +78,11 @@ func New(config Config) (http.Handler, error) {
 	config.Logger = cmp.Or(config.Logger, slog.Default())
 
 	c := &console{
-		Config: config, causes: maps.Clone(engineCauses), results: map[string]string{},
+		Config: config, causes: map[string]Cause{}, results: map[string]string{},
 		searchHint: "Search by key", nav: []Link{{"Attention", "./"}, {"Runs", "runs"}},
+	}
+	for code, explanation := range journal.Explanations {
+		c.causes[string(code)] = Cause(explanation)
 	}
 	c.routes = map[string]route{
 		"":          {serve: c.home},

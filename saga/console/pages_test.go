@@ -4,11 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/url"
 	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -21,6 +20,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/console"
+	"github.com/folio/folio/saga/internal/journal"
 	"github.com/folio/folio/stores/memory"
 	"github.com/folio/folio/stores/storetest/testdb"
 )
@@ -73,26 +73,15 @@ func TestTheFirstPageGroupsWhatNeedsAttentionByCause(t *testing.T) {
 }
 
 func TestEveryCodeThatTheEngineParksWithIsExplained(t *testing.T) {
-	files, err := filepath.Glob("../*.go")
+	runbook, err := os.ReadFile("../../docs/runbook.md")
 	require.NoError(t, err)
-	var source []byte
-	for _, name := range files {
-		data, err := os.ReadFile(name)
-		require.NoError(t, err)
-		source = append(source, data...)
-	}
 	w := inMemory(t)
-	raised := regexp.MustCompile(`(?m)parkf\((code\w+),.*$`).FindAllSubmatch(source, -1)
-	require.Greater(t, len(raised), 20)
-	for i, match := range raised {
-		if strings.Contains(string(match[0]), "KindRejected") {
-			continue
-		}
-		code := regexp.MustCompile(string(match[1]) + `\s*= "(\w+)"`).FindSubmatch(source)[1]
+	for i, code := range slices.Sorted(maps.Keys(journal.Explanations)) {
 		w.start(strconv.Itoa(i), "send", saga.Park(string(code), nil), saga.Parked)
 		page := read[struct{ Diagnosis console.Cause }](w.client, at("run", strconv.Itoa(i)))
 		assert.NotContains(t, page.Diagnosis.Title, "asked for an operator")
 		assert.NotEmpty(t, page.Diagnosis.Advice)
+		assert.Contains(t, string(runbook), "`"+string(code)+"`")
 	}
 }
 

@@ -109,6 +109,22 @@ type Write struct {
 	Wake []RunID
 }
 
+// Size returns the bytes of the write's entries, records and summary.
+func (w *Write) Size() (size int) {
+	for _, record := range w.Records {
+		size += len(record.Value)
+	}
+	if w.Run != nil {
+		for _, entry := range w.Run.Entries {
+			size += len(entry)
+		}
+		if w.Run.Status != nil {
+			size += len(w.Run.Status.Summary)
+		}
+	}
+	return size
+}
+
 // RunWrite creates a run, or changes one behind its fence.
 type RunWrite struct {
 	ID RunID

@@ -25,9 +25,11 @@ import (
 	"go.opentelemetry.io/otel/sdk/trace/tracetest"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps/httpapi"
 	rig "github.com/folio/folio/steps/internal/rigtest"
+	"github.com/folio/folio/stores/memory"
 	"github.com/folio/folio/telemetry"
 )
 
@@ -225,9 +227,19 @@ func TestEchoedCredentialsAreHidden(t *testing.T) {
 	assert.NotContains(t, seen, "s3cret")
 }
 
+// inAStep returns a context with the values of a step's, whose key is redacted.
+func inAStep(t *testing.T) (inside context.Context) {
+	s := saga.Define("s", keys.Order, saga.Step[string, bool]{Name: "send", Do: func(ctx context.Context, _ *saga.Call, _ string) (bool, error) {
+		inside = context.WithoutCancel(ctx)
+		return true, nil
+	}}.Call)
+	rig.Must(s.Run(t.Context(), rig.Must(saga.New(saga.Config{Store: memory.New(), RedactKey: func(string) string { return "pedido-***" }}, s)), "1042"))
+	return inside
+}
+
 func TestTheSpanShowsTheRouteAndNoValues(t *testing.T) {
 	recorder := tracetest.NewSpanRecorder()
-	ctx, attempt := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("").Start(telemetry.WithKey(t.Context(), "pedido-***"), "attempt")
+	ctx, attempt := sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(recorder)).Tracer("").Start(inAStep(t), "attempt")
 	request := httpapi.Request{Route: "/documents/{clave}?code=s3cret", Values: map[string]string{"clave": "50602102600"}, Body: []byte("s3cret"), Attempt: 3}
 	rig.Must(serve(t, httpapi.Config{Token: secret}, http.NotFound).Do(ctx, request))
 	_, err := serve(t, httpapi.Config{Token: secret, Transport: transportFunc(func(r *http.Request) (*http.Response, error) {

@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/folio/folio/saga"
 	"github.com/folio/folio/telemetry"
 )
 
@@ -23,7 +24,7 @@ func startSpan(req *http.Request, path string, attempt int) (context.Context, cl
 		port = map[string]int{"http": 80, "https": 443}[req.URL.Scheme]
 	}
 	attributes := []attribute.KeyValue{
-		telemetry.KeyFrom(ctx),
+		telemetry.Key.String(saga.SpanKey(ctx)),
 		attribute.String("http.request.method", req.Method),
 		attribute.String("server.address", req.URL.Hostname()),
 		attribute.Int("server.port", port),

@@ -23,11 +23,11 @@ func (s *Store) Commit(ctx context.Context, writes []driver.Write) ([]driver.App
 		if applied[i].Err = rules.Check(w); applied[i].Err != nil {
 			continue
 		}
-		if size += payload(w); size > maxTransaction {
+		if size += w.Size(); size > maxTransaction {
 			if err := s.commit(ctx, batch); err != nil {
 				return nil, err
 			}
-			batch, size = nil, payload(w)
+			batch, size = nil, w.Size()
 		}
 		batch = append(batch, item{w, &applied[i]})
 	}
@@ -75,19 +75,4 @@ func (s *Store) commit(ctx context.Context, batch []item) error {
 		s.counters.remember(p.countersNow())
 	}
 	return err
-}
-
-func payload(w *driver.Write) (size int) {
-	for _, record := range w.Records {
-		size += len(record.Value)
-	}
-	if w.Run != nil {
-		for _, entry := range w.Run.Entries {
-			size += len(entry)
-		}
-		if w.Run.Status != nil {
-			size += len(w.Run.Status.Summary)
-		}
-	}
-	return size
 }

@@ -15,6 +15,9 @@ import (
 	jsonv1 "github.com/go-json-experiment/json/v1"
 )
 
+// Raw is JSON that is stored as it is.
+type Raw = jsontext.Value
+
 // Limits of one value.
 const (
 	MaxSize  = 48 << 20

@@ -1,11 +1,4 @@
-// Package frames is the byte format of a journal: a stream of frames, each a
-// header and a JSON payload. A long string is written once a stream, so a
-// document that passes through several steps is stored once.
-//
-// A frame is the header's length, the header, the payload's pieces and a zero.
-// A piece starts with a number n<<2|kind: n bytes follow, or it repeats the
-// nth long string of the stream. All numbers are unsigned varints.
-package frames
+package journal
 
 import (
 	"bytes"
@@ -13,6 +6,14 @@ import (
 	"errors"
 	"hash/maphash"
 )
+
+// A journal is stored as a stream of frames, each an event's
+// header and a JSON payload. A long string is written once a stream, so a
+// document that passes through several steps is stored once.
+//
+// A frame is the header's length, the header, the payload's pieces and a zero.
+// A piece starts with a number n<<2|kind: n bytes follow, or it repeats the
+// nth long string of the stream. All numbers are unsigned varints.
 
 const (
 	plain = iota + 1
@@ -28,20 +29,14 @@ var (
 	errDamaged = errors.New("the journal is damaged")
 )
 
-// Stream remembers the long strings of one journal.
-type Stream struct {
+// stream remembers the long strings of one journal.
+type stream struct {
 	strings [][]byte
 	index   map[uint64]int
 }
 
-// Mark returns a point to Rewind to.
-func (s *Stream) Mark() int { return len(s.strings) }
-
-// Rewind forgets frames that were appended but never stored.
-func (s *Stream) Rewind(mark int) { s.strings = s.strings[:mark] }
-
-// Append adds a frame to buf. The payload must not change afterwards.
-func (s *Stream) Append(buf, header, payload []byte) []byte {
+// append adds a frame to buf. The payload must not change afterwards.
+func (s *stream) append(buf, header, payload []byte) []byte {
 	buf = append(binary.AppendUvarint(buf, uint64(len(header))), header...)
 	for len(payload) > 0 {
 		start, end := nextLongString(payload)
@@ -62,8 +57,8 @@ func (s *Stream) Append(buf, header, payload []byte) []byte {
 	return append(buf, 0)
 }
 
-// Read passes each frame of a whole journal to yield.
-func (s *Stream) Read(data []byte, yield func(header, payload []byte) error) error {
+// read passes each frame of a whole journal to yield.
+func (s *stream) read(data []byte, yield func(header, payload []byte) error) error {
 	r := reader{data: data}
 	for len(r.data) > 0 {
 		header := r.take(r.number())
@@ -93,7 +88,7 @@ func (s *Stream) Read(data []byte, yield func(header, payload []byte) error) err
 	return nil
 }
 
-func (s *Stream) remember(sum uint64, text []byte) {
+func (s *stream) remember(sum uint64, text []byte) {
 	if s.index == nil {
 		s.index = map[uint64]int{}
 	}

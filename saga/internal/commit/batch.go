@@ -1,6 +1,4 @@
-// Package batch groups concurrent calls, without a timer: whatever arrives
-// while one batch is being served forms the next.
-package batch
+package commit
 
 import (
 	"context"
@@ -8,19 +6,18 @@ import (
 	"sync"
 )
 
-// Batcher serves items in groups. Set its fields before the first Do.
-type Batcher[T any] struct {
-	// Serve handles one batch and leaves each item's answer in the item. Its
+// batcher groups concurrent calls, without a timer: whatever arrives while one
+// batch is being served forms the next.
+type batcher[T any] struct {
+	// serve handles one batch and leaves each item's answer in the item. Its
 	// context is the caller's when the batch is that caller's alone.
-	Serve func(ctx context.Context, items []T)
-	// Max is the size of the largest batch.
-	Max int
-	// Lanes is how many batches may be served at once.
-	Lanes int
+	serve func(ctx context.Context, items []T)
+	// max is the size of the largest batch.
+	max int
 
 	mu      sync.Mutex
 	queue   []*group[T]
-	busy    int
+	busy    bool
 	crowded bool // the last batch had several items
 }
 
@@ -29,33 +26,33 @@ type group[T any] struct {
 	done  chan struct{}
 }
 
-// Do returns when item has been served, or with the context's error, after
+// do returns when item has been served, or with the context's error, after
 // which the item may still be served and must not be read.
-func (b *Batcher[T]) Do(ctx context.Context, item T) error {
+func (b *batcher[T]) do(ctx context.Context, item T) error {
 	b.mu.Lock()
-	if b.busy == 0 && !b.crowded {
+	if !b.busy && !b.crowded {
 		// A lone caller serves itself, and pays for no goroutine switch.
-		b.busy++
+		b.busy = true
 		b.mu.Unlock()
 		defer func() {
 			b.mu.Lock()
 			defer b.mu.Unlock()
 			if len(b.queue) == 0 {
-				b.busy--
+				b.busy = false
 			} else {
 				go b.drain()
 			}
 		}()
-		b.Serve(ctx, []T{item})
+		b.serve(ctx, []T{item})
 		return nil
 	}
-	if n := len(b.queue); n == 0 || len(b.queue[n-1].items) >= b.Max {
+	if n := len(b.queue); n == 0 || len(b.queue[n-1].items) >= b.max {
 		b.queue = append(b.queue, &group[T]{done: make(chan struct{})})
 	}
 	g := b.queue[len(b.queue)-1]
 	g.items = append(g.items, item)
-	if b.busy < b.Lanes {
-		b.busy++
+	if !b.busy {
+		b.busy = true
 		go b.drain()
 	}
 	b.crowded = b.crowded || len(g.items) > 1
@@ -70,11 +67,11 @@ func (b *Batcher[T]) Do(ctx context.Context, item T) error {
 }
 
 // next takes the oldest waiting group, or gives up the lane.
-func (b *Batcher[T]) next() *group[T] {
+func (b *batcher[T]) next() *group[T] {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if len(b.queue) == 0 {
-		b.busy--
+		b.busy = false
 		return nil
 	}
 	g := b.queue[0]
@@ -83,10 +80,10 @@ func (b *Batcher[T]) next() *group[T] {
 	return g
 }
 
-func (b *Batcher[T]) drain() {
+func (b *batcher[T]) drain() {
 	var g *group[T]
 	defer func() {
-		if g != nil { // Serve ended the goroutine
+		if g != nil { // serve ended the goroutine
 			close(g.done)
 			go b.drain()
 		}
@@ -97,7 +94,7 @@ func (b *Batcher[T]) drain() {
 		if g = b.next(); g == nil {
 			return
 		}
-		b.Serve(context.Background(), g.items)
+		b.serve(context.Background(), g.items)
 		close(g.done)
 	}
 }

@@ -1,0 +1,243 @@
+package commit
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/folio/folio/saga/driver"
+)
+
+// Tx is an optimistic transaction on records and sequences. saga.Tx documents it.
+type Tx struct {
+	// Seen holds the records that it has read, with their values.
+	Seen map[string][]byte
+	// Run is an operator's change to a run that no process owns.
+	Run *driver.RunWrite
+
+	stage   *stage
+	guessed []string
+	staged
+}
+
+// staged is what a transaction, or all those of one write, will change.
+type staged struct {
+	puts    map[string]cell
+	numbers []driver.Number
+	taken   []*driver.Number // where each of those is filled in
+	seeds   []driver.Seed
+	wake    []driver.RunID
+}
+
+// Tenant returns whose records the transaction is about.
+func (tx *Tx) Tenant() string { return tx.stage.tenant }
+
+// Now returns the time on the store's clock.
+func (tx *Tx) Now() time.Time { return tx.stage.store.Time() }
+
+// Read returns a record's value, which is empty if it has none.
+func (tx *Tx) Read(key string) ([]byte, error) {
+	c, err := tx.cell(key)
+	if _, own := tx.puts[key]; err == nil && !own {
+		tx.Seen = with(tx.Seen, key, c.value)
+	}
+	return c.value, err
+}
+
+// Write stores a value, and wakes the steps that wait for it to change.
+func (tx *Tx) Write(key string, value []byte) error {
+	c, err := tx.cell(key)
+	if err != nil {
+		return err
+	}
+	if !bytes.Equal(c.value, value) {
+		for watcher := range slices.Chunk(c.watchers, watcherSize) {
+			tx.Wake(driver.RunID(watcher))
+		}
+		c = cell{value: value, version: c.version}
+	}
+	tx.set(key, c)
+	return nil
+}
+
+// Wake makes a run due, or tells its owner that something has changed.
+func (tx *Tx) Wake(id driver.RunID) { tx.wake = append(tx.wake, id) }
+
+// Take asks for a number, whose Value and At the commit writes into another.
+func (tx *Tx) Take(asked driver.Number, into *driver.Number) {
+	tx.numbers, tx.taken = append(tx.numbers, asked), append(tx.taken, into)
+}
+
+// Seed moves a counter forward, and returns where it stood.
+func (tx *Tx) Seed(sequence string, to int64) (from int64, err error) {
+	err = tx.stage.fetch(func(ctx context.Context) (err error) {
+		_, from, err = tx.stage.store.Numbers(ctx, driver.NumberQuery{Sequence: sequence})
+		return err
+	})
+	for _, earlier := range slices.Concat(tx.stage.seeds, tx.seeds) {
+		if earlier.Sequence == sequence {
+			from = earlier.To // it is applied first, in the same write
+		}
+	}
+	if err == nil && to > from {
+		tx.seeds = append(tx.seeds, driver.Seed{Sequence: sequence, From: from, To: to})
+	}
+	return from, err
+}
+
+// cell returns a record as this transaction sees it.
+func (tx *Tx) cell(key string) (cell, error) {
+	s := tx.stage
+	for _, puts := range [...]map[string]cell{tx.puts, s.puts} {
+		if c, ok := puts[key]; ok {
+			return c, nil
+		}
+	}
+	if _, cached := s.cache.cells[key]; !cached && !s.cache.guess {
+		s.load([]string{key})
+	}
+	if !s.fresh[key] {
+		tx.guessed = append(tx.guessed, key)
+	}
+	return s.cache.cells[key], s.broken
+}
+
+func (s *staged) set(key string, c cell) { s.puts = with(s.puts, key, c) }
+
+// with sets a key of a map that may be nil, as most runs never need one.
+func with[V any](m map[string]V, key string, value V) map[string]V {
+	if m == nil {
+		m = map[string]V{}
+	}
+	m[key] = value
+	return m
+}
+
+// cache holds the records that one writer last saw or wrote.
+type cache struct {
+	cells map[string]cell
+	// guess takes an unseen record to be absent. A new run mostly creates its
+	// records, and a wrong guess is caught by the compare-and-set.
+	guess bool
+}
+
+// stage gathers the transactions of one write. It reads the store only for
+// what the write's own compare-and-set will not verify.
+type stage struct {
+	store  *Store
+	tenant string
+	cache  *cache
+	call   func(func(context.Context) error) error // makes a call of the store
+	broken error                                   // the store failed, so no transaction's outcome counts
+	fresh  map[string]bool                         // read from the store for this write
+	run    *driver.RunWrite
+	staged
+}
+
+// add calls f until its outcome rests on no unverified record.
+func (s *stage) add(f func(*Tx) error) error {
+	for f != nil {
+		tx := &Tx{stage: s}
+		err := f(tx)
+		unverified := slices.DeleteFunc(tx.guessed, func(key string) bool {
+			_, written := tx.puts[key]
+			return written && err == nil
+		})
+		if changed := s.load(unverified); changed && s.broken == nil {
+			continue
+		} else if err = cmp.Or(s.broken, err); err != nil {
+			return err
+		}
+		for key, c := range tx.puts {
+			s.set(key, c)
+		}
+		s.numbers, s.taken = append(s.numbers, tx.numbers...), append(s.taken, tx.taken...)
+		s.seeds, s.wake, s.run = append(s.seeds, tx.seeds...), append(s.wake, tx.wake...), tx.Run
+		break
+	}
+	return nil
+}
+
+// load reads records, and reports whether any differs from what was assumed.
+func (s *stage) load(keys []string) (changed bool) {
+	if len(keys) == 0 {
+		return false
+	}
+	_ = s.fetch(func(ctx context.Context) error {
+		records, err := ask(ctx, &s.store.reads, keys...)
+		for _, r := range records {
+			changed = changed || r.Version != s.cache.cells[r.Key].version
+			s.cache.cells, s.fresh = with(s.cache.cells, r.Key, cellOf(r)), with(s.fresh, r.Key, true)
+		}
+		return err
+	})
+	return changed
+}
+
+// fetch reads the store for a transaction, and remembers a failure.
+func (s *stage) fetch(read func(context.Context) error) error {
+	if s.broken == nil {
+		s.broken = s.call(read)
+	}
+	return s.broken
+}
+
+func (s *stage) empty() bool { return len(s.puts)+len(s.numbers)+len(s.seeds)+len(s.wake) == 0 }
+
+func (s *stage) write() driver.Write {
+	w := driver.Write{Run: s.run, Numbers: s.numbers, Seeds: s.seeds, Wake: s.wake}
+	for key, c := range s.puts {
+		w.Records = append(w.Records, c.record(key))
+	}
+	return w
+}
+
+// finish acts on the outcome of the stage's write, and reports whether to stage
+// it again because another writer came in between.
+func (s *stage) finish(ctx context.Context, applied driver.Applied, try int) (again bool) {
+	switch {
+	case errors.Is(applied.Err, driver.ErrContended):
+		s.cache.guess = false
+		for key := range s.puts {
+			delete(s.cache.cells, key)
+		}
+		if try > 1 { // spread out the writers of one busy record
+			Pause(ctx, rand.N(time.Millisecond<<min(try-2, 6)))
+		}
+		return true
+	case applied.Err != nil:
+		return false
+	}
+	for key, c := range s.puts {
+		c.version++
+		s.cache.cells = with(s.cache.cells, key, c)
+	}
+	for i, n := range s.taken {
+		n.Value, n.At = applied.Numbers[i], applied.Dates[i]
+	}
+	if len(s.wake) > 0 || s.run != nil {
+		s.store.woke()
+	}
+	return false
+}
+
+// Update runs f as a transaction of a tenant's, outside any run.
+func (s *Store) Update(ctx context.Context, tenant string, f func(*Tx) error) error {
+	err := s.Sync(ctx, s)
+	for try := 0; err == nil; try++ {
+		st := &stage{store: s, tenant: tenant, cache: &cache{}, call: func(read func(context.Context) error) error { return read(ctx) }}
+		if err := st.add(f); err != nil || st.empty() {
+			return err
+		}
+		applied, failure := s.Write(ctx, st.write())
+		if failure != nil || !st.finish(ctx, applied, try) {
+			return cmp.Or(failure, applied.Err)
+		}
+		err = ctx.Err()
+	}
+	return err
+}

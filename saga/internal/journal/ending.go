@@ -1,0 +1,117 @@
+package journal
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/folio/folio/saga/driver"
+)
+
+// Ending is the state in which a stretch leaves its run.
+type Ending struct {
+	State  driver.State
+	Due    Instant
+	Result []byte
+	Err    *Failure
+}
+
+// Parked returns the ending of a run that needs an operator.
+func Parked(cause *Failure) *Ending { return &Ending{State: driver.Parked, Err: cause} }
+
+// PastNoReturn reports that a step has been done which cannot be undone.
+func (j *Journal) PastNoReturn() bool { return j.final != nil }
+
+// Stopped returns the ending of a stopped run that has undone what it can.
+func (j *Journal) Stopped() *Ending {
+	switch stop := j.Stop; {
+	case j.final == nil && stop.Kind == KindCancelled:
+		return &Ending{State: driver.Cancelled, Err: stop}
+	case j.final == nil || stop.Ends:
+		return &Ending{State: driver.Rejected, Err: stop}
+	}
+	cause := Parkf(CodeNoReturn, "%v; nothing was undone, since step %s with key %s cannot be", j.Stop, j.final.Name, j.final.Key).causedBy(j.Stop)
+	if j.closes {
+		return &Ending{State: driver.Cancelled, Err: cause.WithKind(KindCancelled)}
+	}
+	return Parked(cause)
+}
+
+// UndoFailed returns the cause to park for when a step's undo returns f.
+func UndoFailed(s *Step, f *Failure) *Failure {
+	return Parkf(CodeUndo, "step %s could not be undone: %v", s.Name, f).causedBy(f)
+}
+
+// StepOf returns the ID of the step that a failure came from, if that is a
+// recorded step of this run.
+func (j *Journal) StepOf(f *Failure) int {
+	if f != nil {
+		if s := j.steps[f.StepID]; s != nil && s.Phase != PhaseNew && s.Name == f.Step {
+			return s.ID
+		}
+	}
+	return 0
+}
+
+// Summary is what a run's row says about it, so that a replay or a listing
+// never loads the journal. It outlives pruning.
+type Summary struct {
+	Result   jsontext.Value `json:"result,omitzero"`
+	Err      *Failure       `json:"err,omitzero"`
+	Worker   string         `json:"worker,omitzero"`
+	Span     string         `json:"span,omitzero"`
+	Final    bool           `json:"final,omitzero"`
+	Undoable bool           `json:"undoable,omitzero"`
+	Rest     Instant        `json:"rest,omitzero"` // no wake resumes the run before this
+}
+
+// SummaryOf reads a run's summary.
+func SummaryOf(row *driver.StoredRun) (s Summary, err error) {
+	if len(row.Summary) > 0 {
+		if err = json.Unmarshal(row.Summary, &s, options); err != nil {
+			err = fmt.Errorf("saga %s: the stored summary of %s is damaged: %w", row.Saga, row.Key, err)
+		}
+	}
+	return s, err
+}
+
+// Each stretch replays every step. So a large run rests between two, and its
+// branches' waits end together instead of costing a replay each.
+const (
+	freeSteps   = 20
+	restPerStep = 250 * time.Microsecond
+	maxRest     = 30 * time.Second
+)
+
+// Release returns the event and the row that record an ending. sum names the
+// process and its span.
+func (j *Journal) Release(end *Ending, now Instant, sum Summary) (*Event, *driver.Status, error) {
+	var unknown, expires Instant
+	cause, due := end.Err, end.Due
+	for _, s := range j.steps {
+		if !s.Finished() && s.InDoubt() {
+			unknown, expires = Earliest(unknown, Earliest(s.Doubt, s.sent)), Earliest(expires, s.expires)
+		}
+		// A waiting run shows its first failing step.
+		if end.State == driver.Waiting && !s.Finished() && s.Err != nil && s.Err.Kind != KindPending && (cause == nil || s.ID < cause.StepID) {
+			cause = s.Err
+		}
+	}
+	sum.Result, sum.Err, sum.Final, sum.Undoable = end.Result, cause, j.final != nil, slices.ContainsFunc(j.Done, (*Step).ToUndo)
+	if due != 0 && len(j.steps) > freeSteps {
+		sum.Rest = now.Add(min(time.Duration(len(j.steps))*restPerStep, maxRest))
+		due = max(due, sum.Rest)
+	}
+	data, err := json.Marshal(&sum, options)
+	return &Event{Type: EventRelease, At: now, State: end.State, Due: end.Due, Err: end.Err, Step: j.StepOf(end.Err)},
+		&driver.Status{State: end.State, Due: due.Time(), Changed: now.Time(), Unknown: unknown.Time(), Expires: expires.Time(), Summary: data}, err
+}
+
+// ParksAgain reports that an ending only repeats the cause that the run had.
+func (j *Journal) ParksAgain(end *Ending) bool {
+	before := j.Released
+	return end.State == driver.Parked && before.State == driver.Parked && before.Err.Code == end.Err.Code && before.Err.Step == end.Err.Step
+}

@@ -1,0 +1,198 @@
+package journal
+
+import (
+	"cmp"
+
+	"github.com/folio/folio/saga/driver"
+)
+
+// Phase is where a step stands. docs/architecture.md draws the ways between them.
+type Phase string
+
+// The phases of a step. It is in one at a time, and only an event moves it.
+const (
+	PhaseNew       Phase = ""         // reached, with nothing written
+	PhaseWaiting   Phase = "waiting"  // it has certainly not happened, and is to be attempted
+	PhaseRunning   Phase = "running"  // an attempt is written, and has no outcome
+	PhaseLookingUp Phase = "finding"  // so is a look-up
+	PhaseUnknown   Phase = "unknown"  // it may have happened
+	PhaseParked    Phase = "parked"   // it needs an operator, and Doubt says whether it may have happened
+	PhaseRejected  Phase = "rejected" // it certainly did not happen, and will not
+	PhaseDone      Phase = "done"     // it has a result
+	PhaseBorrowed  Phase = "borrowed" // it has another run's result
+	PhaseUndone    Phase = "undone"   // it had a result, and has been reversed
+
+	// PhaseSettled is how a report shows a step with an operator's word to act on.
+	PhaseSettled Phase = "settled"
+)
+
+// StepName identifies a step in its run.
+type StepName struct {
+	Name, Key string
+	Undo      bool
+}
+
+// Step is what the events of one step add up to.
+type Step struct {
+	StepName
+	ID          int
+	Branch      string
+	Input       []byte
+	Fingerprint []byte // nil unless other runs can reach it
+	Began       Instant
+	kept        bool // pruning leaves it
+
+	Phase    Phase
+	Doubt    Instant  // since when it may have happened
+	Err      *Failure // the last failure
+	Due      Instant  // when its wait ends,
+	Watches  []string // unless one of these records changes first
+	Result   []byte
+	Undoable bool
+
+	Tries
+	settlement *Event // that the run has yet to act on
+	word       *Event // the last settlement since the last attempt
+	abandoned  bool   // the run once gave it up, which leaves it to an undo that needs it
+
+	reached       []byte // the input with which this stretch reached it
+	reachedInUndo bool
+}
+
+// Tries is a step's attempts and look-ups so far.
+type Tries struct {
+	Attempts, LookUps int
+	Called            Instant // when the last of either began
+	Span              string  // of the last attempt
+	PlainKey          bool    // its first attempt went out under the business key
+	// Destination and expires are those of the first attempt that is in doubt.
+	Destination string
+	expires     Instant
+
+	sent, deadline   Instant  // of the last attempt
+	answer           *Failure // the last attempt's failure
+	failures, misses int      // of attempts and of look-ups, since an operator last acted
+	moved            bool     // attempts that are in doubt went to different destinations
+	absent           bool     // a look-up found nothing after the last attempt's deadline
+}
+
+// Finished reports that the step has a result or is rejected.
+func (s *Step) Finished() bool { return s.Result != nil || s.Phase == PhaseRejected }
+
+// InDoubt reports that the step may have happened.
+func (s *Step) InDoubt() bool { return s.Doubt != 0 || s.Phase == PhaseRunning }
+
+// InCall reports that an attempt or a look-up is written, and has no outcome.
+func (s *Step) InCall() bool { return s.Phase == PhaseRunning || s.Phase == PhaseLookingUp }
+
+// HoldsKey reports that this run has taken the step's key against other runs.
+func (s *Step) HoldsKey() bool { return s.Fingerprint != nil && s.sent != 0 }
+
+// ToUndo reports that unwinding the run has yet to reverse the step.
+func (s *Step) ToUndo() bool { return s.Undoable && s.Phase != PhaseUndone }
+
+// Shown returns the phase as a report gives it. A call that no process is
+// making any more has an unknown outcome.
+func (s *Step) Shown(run driver.State) Phase {
+	switch {
+	case s.Result == nil && s.settlement != nil:
+		return PhaseSettled
+	case s.InCall() && run == driver.Running:
+		return PhaseRunning
+	case !s.Finished() && s.InDoubt():
+		return PhaseUnknown
+	}
+	return s.Phase
+}
+
+func (s *Step) apply(ev *Event) {
+	switch ev.Type {
+	case EventStep:
+		s.Phase, s.Began, s.kept = PhaseWaiting, ev.At, ev.Keep
+	case EventReopen:
+		s.Phase = PhaseWaiting
+	case EventAttempt:
+		s.attempted(ev)
+	case EventFind:
+		s.Phase, s.LookUps, s.Called, s.Due = PhaseLookingUp, s.LookUps+1, ev.At, 0
+	case EventAbsent:
+		s.Phase, s.absent, s.Due = PhaseUnknown, ev.Due == 0, ev.Due
+	case EventError:
+		s.failed(ev)
+	case EventSettle:
+		s.settlement, s.word = ev, ev
+	case EventResult:
+		s.Phase, s.settlement, s.Doubt, s.Err = PhaseDone, nil, 0, nil
+		s.Result, s.Undoable, s.Span = ev.Payload, ev.Undoable, cmp.Or(ev.Span, s.Span)
+		if ev.Borrowed {
+			s.Phase = PhaseBorrowed
+		}
+	case EventUndone:
+		s.Phase = PhaseUndone
+	}
+}
+
+func (s *Step) attempted(ev *Event) {
+	if s.Doubt == 0 {
+		s.Destination, s.expires, s.moved = ev.Destination, ev.Expires, false
+	}
+	s.moved, s.PlainKey = s.moved || ev.Destination != s.Destination, s.PlainKey || !ev.Scoped
+	// Format 1 marked no step to keep. Its documents are the shared steps with a destination.
+	s.kept = s.kept || !ev.Scoped && s.Fingerprint != nil && ev.Destination != ""
+	s.Phase, s.Attempts, s.Called, s.sent, s.deadline, s.Span = PhaseRunning, s.Attempts+1, ev.At, ev.At, ev.Deadline, ev.Span
+	s.absent, s.misses, s.Due, s.Watches, s.word = false, 0, 0, nil, nil
+}
+
+func (s *Step) failed(ev *Event) {
+	err := ev.Err
+	switch {
+	case s.Phase == PhaseLookingUp:
+		s.misses++
+	case err.Kind == KindPending:
+		s.failures, s.answer = 0, nil
+	case err.IsOwn(CodeNotSent):
+	case err.IsOwn(CodeDidNotHappen):
+		s.failures, s.answer, s.expires = 0, nil, 0
+	case s.Phase == PhaseRunning:
+		s.failures, s.answer = s.failures+1, err
+	}
+	if !err.IsOwn(CodeCrash) {
+		s.settlement = nil
+	}
+	s.Err, s.Due, s.Watches, s.abandoned = err, ev.Due, ev.Watches, s.abandoned || err.IsOwn(CodeAbandoned)
+	if s.Doubt = cmp.Or(s.Doubt, s.sent); !err.Unknown {
+		s.Doubt = 0
+	}
+	switch {
+	case err.Kind == KindParked:
+		s.Phase = PhaseParked
+	case err.Kind == KindRejected && !err.Unknown:
+		s.Phase, s.sent = PhaseRejected, 0 // its key is free for other runs
+	default:
+		s.Phase = s.atRest()
+	}
+}
+
+// atRest returns the phase of a step that is to be tried again.
+func (s *Step) atRest() Phase {
+	if s.Doubt != 0 {
+		return PhaseUnknown
+	}
+	return PhaseWaiting
+}
+
+func (s *Step) revive() {
+	s.absent, s.Due, s.failures, s.misses = false, 0, 0, 0
+	if s.Phase == PhaseParked {
+		s.Phase = s.atRest()
+	}
+	if s.answer.is(KindRejected) {
+		s.answer = nil
+	}
+}
+
+// Blame marks a failure as this step's, and returns it.
+func (s *Step) Blame(f *Failure) *Failure {
+	f.Step, f.StepID, f.Unknown = s.Name, s.ID, f.Unknown || s.Doubt != 0
+	return f
+}
