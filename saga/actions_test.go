@@ -2,6 +2,7 @@ package saga_test
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"sync"
 	"sync/atomic"
@@ -94,7 +95,7 @@ func TestAWordThatDidNotFitIsNotContradictedUnseen(t *testing.T) {
 	inWorld(t, func(w *world) {
 		desk, s := inDoubt(w)
 		require.NoError(w, desk.Settle(w.ctx, "s", order, saga.Settlement{Step: 1, Result: []byte("7")}, operator))
-		assert.Equal(w, "settled", string(w.inspect(desk, "s").Steps[0].State))
+		assert.Equal(w, "settled", w.inspect(desk, "s").Steps[0].State)
 		p := w.boot(s)
 		parked(w, p, s, "bad_value")
 		never := saga.Settlement{Step: 1, Attempts: 1}
@@ -165,5 +166,39 @@ func TestARunThatWasCancelledElsewhereNeverCompletes(t *testing.T) {
 		_, err := h.Wait(w.ctx)
 		require.ErrorIs(w, err, saga.ErrCancelled)
 		assert.Equal(w, []string{"undo slow"}, w.log())
+	})
+}
+
+func TestASettlementThatTrackRefusedCanBeReplaced(t *testing.T) {
+	inWorld(t, func(w *world) {
+		charge := w.step("charge", errLost)
+		charge.Retry.Attempts = 1
+		charge.Track = func(_ *saga.Tx, _ string, p saga.Progress[string]) error {
+			if p.Result != nil && *p.Result == "typo" {
+				return saga.Park("no_such_charge", nil)
+			}
+			return nil
+		}
+		s := chain("s", charge)
+		p := w.boot(s)
+		parked(w, p, s, "outcome_unknown")
+		require.NoError(w, p.Settle(w.ctx, "s", order, saga.Settlement{Step: 1, Result: []byte(`"typo"`)}, operator))
+		parked(w, p, s, "no_such_charge")
+		require.NoError(w, p.Settle(w.ctx, "s", order, saga.Settlement{Step: 1, Result: []byte(`"ch_1"`)}, operator))
+		assert.Equal(w, "ch_1", mustRun(w, p, s))
+	})
+}
+
+func TestAReportCanBeAStepsResult(t *testing.T) {
+	inWorld(t, func(w *world) {
+		desk, _ := inDoubt(w)
+		audit := define("audit", saga.Step[string, *saga.Report]{Name: "read", Do: func(ctx context.Context, call *saga.Call, _ string) (*saga.Report, error) {
+			return call.Engine().Inspect(ctx, "s", order)
+		}}.Call)
+		want, err := json.Marshal(w.inspect(desk, "s").Steps)
+		require.NoError(w, err)
+		got, err := json.Marshal(mustRun(w, w.boot(audit), audit).Steps)
+		require.NoError(w, err)
+		assert.JSONEq(w, string(want), string(got))
 	})
 }

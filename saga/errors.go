@@ -62,7 +62,7 @@ type Error struct {
 	// and a step may, with KindParked, to park on an unclear reply.
 	Unknown bool `json:"unknown,omitzero"`
 
-	origin journal.Origin
+	origin journal.Origin `json:"-"`
 }
 
 // Errors to test for with errors.Is.

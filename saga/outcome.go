@@ -13,7 +13,10 @@ func (t *task) track(tx *commit.Tx, call *Call, result []byte, cause *journal.Fa
 	if !t.tracks {
 		return nil
 	}
-	return guard(func() error { return t.code.track(&Tx{tx}, call, result, cause) })
+	if err := guard(func() error { return t.code.track(&Tx{tx}, call, result, cause) }); err != nil {
+		return classify(err)
+	}
+	return nil
 }
 
 // succeed records a result, if it can be stored.

@@ -232,6 +232,7 @@ func TestThePublicTypesCanBeAStepsInputAndResult(t *testing.T) {
 
 	survives(t, receipt)
 	survives(t, entry)
+	survives(t, rigtest.Must(s.ledger.Evidence(s.ctx, receipt.Key)))
 	survives(t, entry.Credits[0])
 	survives(t, steps.Line{Entry: entry, Through: 1})
 	survives(t, rigtest.Must(s.ledger.Books(s.ctx))[0])

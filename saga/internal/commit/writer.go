@@ -252,6 +252,9 @@ func (w *Writer) failDeferred(i int, err error) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.deferred, w.dropped = w.deferred[:i:i], true
+	if cause, ok := errors.AsType[*journal.Failure](err); ok && cause.Kind == journal.KindParked {
+		return cause
+	}
 	return journal.Parkf(journal.CodeTrack, "an outcome could not be recorded: %v", err)
 }
 

@@ -76,12 +76,18 @@ func (j *Journal) Closable(state driver.State) bool {
 
 // Settleable reports that an operator may say what became of a step.
 func (j *Journal) Settleable(s *Step) bool {
-	return s.Result == nil && s.settlement == nil && (j.blames(s) || s.Phase == PhaseParked || !s.Finished() && s.InDoubt())
+	return s.Result == nil && !j.settling(s) && (j.blames(s) || s.Phase == PhaseParked || !s.Finished() && s.InDoubt())
+}
+
+// settling reports that the run has yet to act on a step's settlement. A result
+// that a process has taken up and not recorded was refused by Track.
+func (j *Journal) settling(s *Step) bool {
+	return s.settlement != nil && (len(s.settlement.Payload) == 0 || slices.Contains(j.actions[j.taken:], s.settlement))
 }
 
 func (j *Journal) wrongSettlement(s *Step, d Decision) string {
 	switch happened := d.Payload != nil; {
-	case s.settlement != nil, s.word != nil && d.Version == 0 && happened != (len(s.word.Payload) > 0):
+	case j.settling(s), s.word != nil && d.Version == 0 && happened != (len(s.word.Payload) > 0):
 		return "has been settled already"
 	case !j.Settleable(s) || !happened && !s.InDoubt():
 		return "has no doubt about the outcome of step " + s.Name
