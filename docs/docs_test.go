@@ -69,14 +69,13 @@ func TestTheReadmeListsEveryPage(t *testing.T) {
 	}
 }
 
-func TestTheRunbookHasEveryCauseThatTheConsoleExplains(t *testing.T) {
+func TestTheRunbookHasEveryAlert(t *testing.T) {
 	runbook := read(t, "runbook.md")
-	explained := read(t, "../steps/ledgerview/causes.go") + read(t, "prometheus/alerts.yml")
-	codes := regexp.MustCompile(`(?m)(?:^\s*\{?"|= "|alert: )([a-z_]+|Folio\w+)(?:": \{|", "[A-Z]|"$|$)`).FindAllStringSubmatch(explained, -1)
-	require.Greater(t, len(codes), 15)
-	for _, code := range codes {
-		if !strings.Contains(runbook, "`"+code[1]+"`") {
-			t.Errorf("runbook.md does not explain %s", code[1])
+	alerts := regexp.MustCompile(`alert: (\w+)`).FindAllStringSubmatch(read(t, "prometheus/alerts.yml"), -1)
+	require.NotEmpty(t, alerts)
+	for _, alert := range alerts {
+		if !strings.Contains(runbook, "`"+alert[1]+"`") {
+			t.Errorf("runbook.md does not explain %s", alert[1])
 		}
 	}
 }

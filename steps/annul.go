@@ -12,6 +12,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Annulment asks for a document to be annulled.
@@ -138,7 +139,7 @@ func (p Provider) annulCall() sender {
 	p.Send, p.Kinds, p.Find, p.Poll, p.Webhook = p.Annul, nil, nil, nil, false
 	if p.Send == nil {
 		p.Send = func(context.Context, Request) (Receipt, error) {
-			return Receipt{}, parkf(codeBadStep, "the provider %s no longer has an annul call", p.Name)
+			return Receipt{}, park.BadStep.Errorf("the provider %s no longer has an annul call", p.Name)
 		}
 	}
 	return p.sender(stepAnnulCall, nil)

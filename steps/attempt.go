@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 	"github.com/folio/folio/telemetry"
 )
 
@@ -17,7 +18,7 @@ import (
 // step now has.
 func (s sender) checkProvider(p sendInput) error {
 	if p.To != s.Name {
-		return parkf(codeProvider, "%s was made for %s, and the step now has %s; restore that provider and retry, or cancel the run and issue a revision", p.Key, p.To, s.Name)
+		return park.ProviderChanged.Errorf("%s was made for %s, and the step now has %s; restore that provider and retry, or cancel the run and issue a revision", p.Key, p.To, s.Name)
 	}
 	return nil
 }
@@ -87,7 +88,7 @@ func (s sender) lookUp(ctx context.Context, call *saga.Call, p sendInput) (Recei
 		var then Destination
 		_ = json.Unmarshal([]byte(call.Destination), &then) // one that is unreadable matches none
 		if now := s.Destination(request); now.Endpoint != then.Endpoint || now.Key != then.Key {
-			return Receipt{}, parkf(codeMoved, "it may have arrived at %s; that it is not at %s proves nothing", then.Endpoint, now.Endpoint)
+			return Receipt{}, park.DestinationChanged.Errorf("it may have arrived at %s; that it is not at %s proves nothing", then.Endpoint, now.Endpoint)
 		}
 	}
 	switch {

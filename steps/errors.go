@@ -24,25 +24,9 @@ var (
 	ErrReference error = &saga.Error{Kind: saga.KindRejected, Code: "bad_reference"}
 )
 
-// The codes with which these steps park a run. docs/runbook.md explains each.
-const (
-	codeBadStep     = "bad_step"
-	codeExhausted   = "series_exhausted"
-	codeMoved       = "destination_changed"
-	codeProvider    = "provider_changed"
-	codeRepeated    = "number_repeated"
-	codeOtherNumber = "number_mismatch"
-	codeOtherClave  = "clave_mismatch"
-	codeOverdue     = "verdict_overdue"
-)
-
 // because returns one of this package's errors with a message.
 func because(kind error, format string, args ...any) *saga.Error {
 	err := *kind.(*saga.Error) //nolint:errorlint // only the variables of this package are passed
 	err.Message = fmt.Sprintf(format, args...)
 	return &err
-}
-
-func parkf(code, format string, args ...any) error {
-	return saga.Park(code, fmt.Errorf(format, args...))
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // AssignNumber gives a business key the next number of a series, once, and
@@ -83,7 +84,7 @@ func (s numberer) take(ctx context.Context, call *saga.Call, in numbering) (Numb
 		return errors.Join(err, revs.save(doc))
 	})
 	if errors.Is(err, saga.ErrExhausted) {
-		return n, parkf(codeExhausted, "series %s has used its last number, %d", s.Name, s.Last)
+		return n, park.SeriesExhausted.Errorf("series %s has used its last number, %d", s.Name, s.Last)
 	} else if err != nil {
 		return n, err
 	}
@@ -126,7 +127,7 @@ func (s Series) checkRepeat(n Number, other bearer) error {
 	if other.Year != n.Year {
 		remedy = "have the Format print the year, or set RepeatYearly"
 	}
-	return parkf(codeRepeated, "series %s prints counter %d as the number that %s has; %s, then retry", n.Series, n.Counter, other.Key, remedy)
+	return park.NumberRepeated.Errorf("series %s prints counter %d as the number that %s has; %s, then retry", n.Series, n.Counter, other.Key, remedy)
 }
 
 // enter puts a key's document in the series, with all but a new counter: that

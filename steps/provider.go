@@ -10,6 +10,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Provider delivers documents. It is a plain value, as a saga.Step is: a
@@ -150,7 +151,7 @@ type Destination struct {
 // request's number, clave or wire key. It parks the run, and the other document
 // is never adopted, credited or annulled.
 var ErrForeign error = &saga.Error{
-	Kind: saga.KindParked, Code: "foreign_document",
+	Kind: saga.KindParked, Code: string(park.ForeignDocument),
 	Message: "the provider holds another document under this one's identity",
 }
 

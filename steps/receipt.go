@@ -11,6 +11,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Receipt says that a provider holds a document. A provider fills in what its
@@ -98,14 +99,14 @@ func (r Receipt) otherIdentity(kind Kind, number, clave string) Reference {
 // mismatch parks for a number or clave that is not the document's, and is nil
 // if other has neither. Only Detail quotes them, as a clave is personal data.
 func mismatch(other Reference, remedy string) *saga.Error {
-	code, field := codeOtherNumber, "number"
+	code, field := park.NumberMismatch, "number"
 	if other == (Reference{}) {
 		return nil
 	} else if other.Number == "" {
-		code, field = codeOtherClave, "clave"
+		code, field = park.ClaveMismatch, "clave"
 	}
 	return &saga.Error{
-		Kind: saga.KindParked, Code: code, Detail: strings.TrimSpace(other.Number + " " + other.Clave),
+		Kind: saga.KindParked, Code: string(code), Detail: strings.TrimSpace(other.Number + " " + other.Clave),
 		Message: "the receipt has another " + field + " than the document; " + remedy,
 	}
 }

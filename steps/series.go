@@ -8,6 +8,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Series is a run of consecutive numbers, with no hole and no repeat. Each
@@ -104,7 +105,7 @@ func (s Series) print(n Number) (text string, err error) {
 		text = strconv.FormatInt(n.Counter, 10)
 	}
 	if err != nil {
-		return "", parkf(codeBadStep, "the Format of series %s failed: %w", s.Name, err)
+		return "", park.BadStep.Errorf("the Format of series %s failed: %w", s.Name, err)
 	}
 	return text, nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Step is one operation on a document, made of one or more saga.Steps. It
@@ -26,7 +27,7 @@ type Step[In, Out any] struct {
 // other, no further step of the run takes effect.
 func (s Step[In, Out]) Call(r *saga.Run, in In) (out Out, err error) {
 	if err := s.defined(); err != nil {
-		return out, r.Raise(saga.Park(codeBadStep, err))
+		return out, r.Raise(park.BadStep.Because(err))
 	}
 	if s.check != nil {
 		// As a step, so that a stricter check in a later deploy does not turn

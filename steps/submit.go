@@ -8,6 +8,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Submit hands a document to a provider, once for its key. Its receipt says
@@ -84,7 +85,7 @@ func (p sendInput) refusal() error {
 
 func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	if p.Number.Series != "" && p.Number.Key != p.Key {
-		return Receipt{}, parkf(codeBadStep, "%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
+		return Receipt{}, park.BadStep.Errorf("%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
 	}
 	p = s.checked(r, p)
 	if s.step == stepSubmit && p.Kind == KindCreditNote && p.Refusal == "" && p.Refers != (Reference{}) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // track keeps the ledger in step with the journal of a send. The document is
@@ -58,7 +59,7 @@ func (s sender) recordAttempt(revs *documentTx, doc *storedEntry, call *saga.Cal
 		return because(ErrStatus, "the key %s belongs to a document that is already %s", doc.Key, doc.status())
 	case p.Number.Series != "" && (p.Number.Series != doc.Series || p.Number.Counter != doc.Counter),
 		p.Refusal == "" && doc.Status != Unknown && doc.Series != "" && p.Number.Text != "" && p.Number.Text != doc.Number:
-		return parkf(codeBadStep, "the number of %s is not the one that AssignNumber gave it", doc.Key)
+		return park.BadStep.Errorf("the number of %s is not the one that AssignNumber gave it", doc.Key)
 	case p.Refusal == "" && doc.Reserved && s.step == stepSubmit && (p.Kind != doc.Kind || !p.Total.Equal(doc.Total)):
 		return because(ErrStatus, "the key %s belongs to a %s for %s", doc.Key, doc.Kind, doc.Total)
 	case doc.Status != Unknown:
@@ -81,14 +82,14 @@ func (s sender) recordAttempt(revs *documentTx, doc *storedEntry, call *saga.Cal
 // document was frozen, or where an annul call would go since it was chosen.
 func (s sender) checkRoute(tx *saga.Tx, doc *storedEntry, call *saga.Call, p sendInput) error {
 	if err := s.takes(p.Kind); err != nil {
-		return parkf(codeProvider, "%w any more; restore its settings and retry, or cancel the run", err)
+		return park.ProviderChanged.Errorf("%w any more; restore its settings and retry, or cancel the run", err)
 	}
 	if s.step != stepAnnulCall {
 		return nil
 	}
 	_, target, err := find(tx, doc.Refers.Key)
 	if now := s.Destination(p.request(call)).Endpoint; err == nil && target.Endpoint != "" && target.Endpoint != now {
-		return parkf(codeProvider, "%s is at %s, and its annulment would go to %s; restore that provider and retry, or cancel the run", target.Key, target.Endpoint, now)
+		return park.ProviderChanged.Errorf("%s is at %s, and its annulment would go to %s; restore that provider and retry, or cancel the run", target.Key, target.Endpoint, now)
 	}
 	return err
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // awaitTurn holds a document of a strict series back until the one before it
@@ -58,7 +59,7 @@ func (l Ledger) blocker(ctx context.Context, n Number) (*storedEntry, error) {
 				counter = seed.After + 1
 				continue
 			}
-			return nil, parkf("number_unexplained", "number %d of series %s is missing from the store", counter, n.Series)
+			return nil, park.NumberUnexplained.Errorf("number %d of series %s is missing from the store", counter, n.Series)
 		}
 		key, err := keys.Parse(taken[0].Key)
 		if err != nil {
@@ -69,7 +70,7 @@ func (l Ledger) blocker(ctx context.Context, n Number) (*storedEntry, error) {
 		case err != nil:
 			return nil, err
 		case holder == nil:
-			return nil, parkf("number_unexplained", "number %d of series %s has no document", counter, n.Series)
+			return nil, park.NumberUnexplained.Errorf("number %d of series %s has no document", counter, n.Series)
 		case all.numberArrived(holder):
 			return nil, nil
 		case holder.Status != Void:

@@ -8,6 +8,7 @@ import (
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 const stepAwaitVerdict = "await-verdict"
@@ -121,13 +122,13 @@ func (p Provider) fetchVerdict(ctx context.Context, call *saga.Call, doc *stored
 	request := sendInput{Document: doc.draft()}.request(call)
 	request.Number, request.Clave, request.Params, request.ID, request.Unknown = doc.Number, doc.Clave, doc.Params, doc.ID, false
 	if now := p.Destination(request).Endpoint; now != doc.Endpoint {
-		return verdict, parkf(codeMoved, "%s was sent to %s, so a verdict from %s would prove nothing", doc.Key, doc.Endpoint, now)
+		return verdict, park.DestinationChanged.Errorf("%s was sent to %s, so a verdict from %s would prove nothing", doc.Key, doc.Endpoint, now)
 	}
 	if verdict, err = p.Poll(ctx, request); err == nil {
 		return verdict, nil
 	}
 	// Whatever became of the poll, it says nothing about the document.
-	failure := saga.Error{Kind: saga.KindLater, Code: "poll_failed"}
+	failure := saga.Error{Kind: saga.KindLater, Code: string(park.PollFailed)}
 	if known, ok := errors.AsType[*saga.Error](err); ok && known != nil {
 		failure.Code, failure.Detail, failure.After = cmp.Or(known.Code, failure.Code), known.Detail, known.After
 		if known.Kind == saga.KindParked || known.Kind == saga.KindRejected {
@@ -152,7 +153,7 @@ func (p Provider) waitForOutcome(tx *saga.Tx, seen, doc *storedEntry) error {
 	case seen == nil || seen.Key != doc.Key || seen.Status != doc.Status || seen.EarlyPolls != doc.EarlyPolls:
 		timeout = 0
 	case age >= limit:
-		return parkf(codeOverdue, "%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))
+		return park.VerdictOverdue.Errorf("%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))
 	case p.Poll != nil:
 		timeout = min(max(age/2, p.pollAfter()), 120*p.pollAfter())
 	}

@@ -15,9 +15,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 const documentsRoute httpapi.Route = "/api/v1/electronic-documents"
@@ -108,7 +108,7 @@ func (p *provider) destination(r steps.Request) steps.Destination {
 func (p *provider) annul(ctx context.Context, r steps.Request) (_ steps.Receipt, err error) {
 	if p.annulBody != nil {
 		if r.Body, err = p.annulBody(r); err != nil {
-			return steps.Receipt{}, saga.Park("bad_request", fmt.Errorf("AnnulBody: %w", err))
+			return steps.Receipt{}, park.BadRequest.Errorf("AnnulBody: %w", err)
 		}
 	} else if len(r.Body) == 0 {
 		r.Body = []byte("{}")
@@ -120,10 +120,10 @@ func (p *provider) annul(ctx context.Context, r steps.Request) (_ steps.Receipt,
 func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 	key, route := r.Key.Header(r.Tenant), p.routes[r.Kind]
 	if route == "" {
-		return steps.Receipt{}, saga.Park("bad_request", fmt.Errorf("no route is configured for the kind %q", r.Kind))
+		return steps.Receipt{}, park.BadRequest.Errorf("no route is configured for the kind %q", r.Kind)
 	}
 	if key == "" {
-		return steps.Receipt{}, saga.Park("bad_request", r.Key.Err())
+		return steps.Receipt{}, park.BadRequest.Because(r.Key.Err())
 	}
 	reply, err := p.client.Do(ctx, httpapi.Request{
 		Route:  route,

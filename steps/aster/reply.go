@@ -10,6 +10,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // codeBadKey is the one refusal about a key under which nothing can exist.
@@ -27,7 +28,7 @@ func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	bare := len(top) == 0 || len(top) == 1 && top["message"] != nil // as a gateway's is
 	switch failed := reply.Failed(); {
 	case failed && replayed(reply): // another attempt would get the same
-		return steps.Receipt{}, reply.Err(saga.KindDuplicate, "unrecognised_reply", "the key's stored answer is a 2xx that reports an error")
+		return steps.Receipt{}, reply.Err(saga.KindDuplicate, string(park.UnrecognisedReply), "the key's stored answer is a 2xx that reports an error")
 	case failed, bare && !annulled && !replayed(reply):
 		return steps.Receipt{}, reply.Undecided()
 	}
@@ -40,7 +41,7 @@ func receipt(r steps.Request, reply *httpapi.Reply) (steps.Receipt, error) {
 	out.ID, out.Number = field("id"), field("consecutive_number")
 	if r.Kind != steps.KindReceiverMessage { // whose clave would be the supplier's
 		if clave := field("clave"); r.Clave != "" && clave != "" && !strings.EqualFold(clave, r.Clave) {
-			return steps.Receipt{}, reply.Err(saga.KindDuplicate, "clave_mismatch", "the reply is about a document with another clave")
+			return steps.Receipt{}, reply.Err(saga.KindDuplicate, string(park.ClaveMismatch), "the reply is about a document with another clave")
 		}
 		out.Clave = field("clave")
 	}
@@ -67,9 +68,9 @@ func failure(r steps.Request, reply *httpapi.Reply) error {
 		kind          saga.Kind
 		code, message string
 	}{
-		{saga.KindDuplicate, "duplicate_consecutive", "Aster has a document with this number"},
-		{saga.KindDuplicate, "idempotency_key_reused", "the key was first used with another body or route"},
-		{saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed"},
+		{saga.KindDuplicate, string(park.DuplicateConsecutive), "Aster has a document with this number"},
+		{saga.KindDuplicate, string(park.KeyReused), "the key was first used with another body or route"},
+		{saga.KindUnknown, string(park.InProgress), "a request with this key is still being processed"},
 	} {
 		if bytes.Contains(text, []byte(known.code)) {
 			if stored {
@@ -79,7 +80,7 @@ func failure(r steps.Request, reply *httpapi.Reply) error {
 		}
 	}
 	if stored && aboutCaller(reply) {
-		return reply.Err(saga.KindParked, "refusal_stored", "Aster has stored this refusal under the key, and repeats it for 24 hours: "+
+		return reply.Err(saga.KindParked, string(park.RefusalStored), "Aster has stored this refusal under the key, and repeats it for 24 hours: "+
 			"mend its cause and retry after that")
 	}
 

@@ -18,6 +18,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 const name = "econnect"
@@ -128,7 +129,7 @@ func (p *provider) check(r steps.Request) error {
 func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 	request, err := p.request(r)
 	if err != nil {
-		return steps.Receipt{}, saga.Park("bad_request", err)
+		return steps.Receipt{}, park.BadRequest.Because(err)
 	}
 	reply, err := p.client.Do(ctx, request)
 	if err != nil {
@@ -143,11 +144,11 @@ func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, er
 	case reply.Status == http.StatusConflict && (reply.Empty() || body != nil):
 		// The body of a 409 is not documented, and eConnect's page shows none.
 		if body != nil && !strings.HasPrefix(body.Text("code"), "API") && reply.Rejection().Kind != saga.KindDuplicate {
-			return steps.Receipt{}, reply.Err(saga.KindDuplicate, "unrecognised_reply", "the conflict may be a gateway's")
+			return steps.Receipt{}, reply.Err(saga.KindDuplicate, string(park.UnrecognisedReply), "the conflict may be a gateway's")
 		}
 		return steps.Receipt{ID: request.Key, Reply: reply.Text(), Replayed: true, AlreadyHeld: !r.Unknown}, nil
 	case uploads[r.Kind].format == xmlFile && refusesForm(reply):
-		return steps.Receipt{}, reply.Err(saga.KindParked, "form_refused",
+		return steps.Receipt{}, reply.Err(saga.KindParked, string(park.FormRefused),
 			fmt.Sprintf("eConnect refused the form of the upload, and not the document: set Multipart to %t and retry", !p.multipart))
 	case reply.Refuses() && (body.Text("code") != "" || body.HasError()):
 		return steps.Receipt{}, reply.Rejection()

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -14,6 +13,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // statusRoutes has the kinds of document whose delivery eConnect reports.
@@ -55,7 +55,7 @@ func currentStatus(body []byte) (status, bool) {
 func (p *provider) lookUp(ctx context.Context, kind steps.Kind, id string) (steps.Receipt, error) {
 	route, ok := statusRoutes[kind]
 	if !ok {
-		return steps.Receipt{}, saga.Park("outcome_unknown", fmt.Errorf("it may have arrived, and eConnect has no look-up for a %s", kind))
+		return steps.Receipt{}, park.OutcomeUnknown.Errorf("it may have arrived, and eConnect has no look-up for a %s", kind)
 	}
 	reply, err := p.client.Do(ctx, httpapi.Request{Route: route, Values: map[string]string{"partyId": p.party, "documentId": id}, Key: id})
 	if err != nil {
@@ -92,7 +92,7 @@ func undecided(reply *httpapi.Reply) error {
 func (p *provider) find(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 	receipt, err := p.lookUp(ctx, r.Kind, p.documentID(r))
 	if errors.Is(err, saga.ErrNotFound) && p.ownIDs.Load() {
-		return receipt, saga.Park("outcome_unknown", errors.New("eConnect gives documents ids of its own, so a look-up by documentId proves nothing"))
+		return receipt, park.OutcomeUnknown.Because(errors.New("eConnect gives documents ids of its own, so a look-up by documentId proves nothing"))
 	}
 	return receipt, err
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 const name = "hacienda"
@@ -126,7 +127,7 @@ func (p *provider) destination(r steps.Request) steps.Destination {
 func (p *provider) send(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 	d, err := read(r)
 	if err != nil {
-		return steps.Receipt{}, saga.Park("bad_request", err)
+		return steps.Receipt{}, park.BadRequest.Because(err)
 	}
 	if err := d.agrees(r); err != nil && !r.Unknown {
 		return steps.Receipt{}, fmt.Errorf("%w: %w", steps.ErrInvalid, err)
@@ -159,7 +160,7 @@ func (p *provider) refused(ctx context.Context, r steps.Request, d document, rep
 	refusal := reply.Err(saga.KindRejected, "refused", cause)
 	duplicate := says(cause, "ya fue recibido")
 	if duplicate {
-		refusal = reply.Err(saga.KindDuplicate, "already_received", cause)
+		refusal = reply.Err(saga.KindDuplicate, string(park.AlreadyReceived), cause)
 	}
 	if r.Unknown {
 		return steps.Receipt{}, refusal // the engine calls Find

@@ -10,6 +10,7 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // file is what Hacienda has under a key.
@@ -30,7 +31,7 @@ func (p *provider) lookUp(ctx context.Context, key string) (file, error) {
 	case reply.Status == http.StatusBadRequest && says(cause, "no ha sido recibido"), reply.Status == http.StatusNotFound && cause != "":
 		return file{}, saga.ErrNotFound
 	case reply.Status == http.StatusBadRequest && cause != "":
-		return file{}, reply.Err(saga.KindParked, "lookup_refused", cause)
+		return file{}, reply.Err(saga.KindParked, string(park.LookUpRefused), cause)
 	}
 	clave, _, _ := strings.Cut(key, "-")
 	if about := body.Text("clave"); reply.Status != http.StatusOK || !strings.EqualFold(about, clave) && !strings.EqualFold(about, key) {
@@ -81,7 +82,7 @@ func (p *provider) poll(ctx context.Context, r steps.Request) (steps.Verdict, er
 func (p *provider) find(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 	d, err := read(r)
 	if err != nil {
-		return steps.Receipt{}, saga.Park("bad_request", err)
+		return steps.Receipt{}, park.BadRequest.Because(err)
 	}
 	f, err := p.lookUp(ctx, d.key())
 	if err != nil {
@@ -94,7 +95,7 @@ func (p *provider) find(ctx context.Context, r steps.Request) (steps.Receipt, er
 }
 
 var errNoVerdictYet error = &saga.Error{
-	Kind: saga.KindLater, Code: "already_received", Message: "Hacienda had this clave before it was sent, and has no verdict to compare yet",
+	Kind: saga.KindLater, Code: string(park.AlreadyReceived), Message: "Hacienda had this clave before it was sent, and has no verdict to compare yet",
 }
 
 // findUnsent follows a refusal when no attempt of this document can have

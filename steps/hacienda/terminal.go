@@ -8,6 +8,7 @@ import (
 	"github.com/folio/folio/keys/costarica"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Terminal is one till of one branch of a taxpayer, which numbers its own documents.
@@ -52,7 +53,7 @@ func (t Terminal) Clave(r *saga.Run, number steps.Number, situacion costarica.Si
 				clave, err = costarica.NewClave(parts)
 			}
 			if err != nil {
-				return clave, saga.Park("bad_clave", err)
+				return clave, park.BadClave.Because(err)
 			}
 			return clave, nil
 		},

@@ -15,6 +15,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Endpoint is a route of an API that follows the Idempotency-Key draft. Route
@@ -101,7 +102,7 @@ func (e Endpoint) failure(reply *Reply) error {
 	refused := reply.Status/100 == 4 && !aboutCaller || reply.Status/100 == 2 && reply.Failed()
 	switch {
 	case reply.Status == http.StatusConflict && isObject && !changedWords.Match(reply.words()):
-		return reply.Err(saga.KindUnknown, "idempotency_in_progress", "a request with this key is still being processed")
+		return reply.Err(saga.KindUnknown, string(park.InProgress), "a request with this key is still being processed")
 	case reply.Status == http.StatusConflict && !isObject:
 	case reply.Status == http.StatusConflict, reply.Status == http.StatusUnprocessableEntity && isObject, refused && e.aboutKey(reply):
 		return reply.duplicate()
@@ -190,7 +191,7 @@ func Step[In, Out any](name string, key func(In) keys.Key, c *Client, e Endpoint
 			wire := call.BusinessKey.Child(name)
 			body, err := json.Marshal(in)
 			if err = errors.Join(err, wire.Err()); err != nil {
-				return out, saga.Park("bad_request", err)
+				return out, park.BadRequest.Because(err)
 			}
 			values, members := map[string]string{}, parseObject(body)
 			for member := range members {

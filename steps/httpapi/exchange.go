@@ -15,6 +15,7 @@ import (
 	"sync/atomic"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Request is one attempt's request.
@@ -43,7 +44,7 @@ type Request struct {
 func (c *Client) Do(ctx context.Context, r Request) (*Reply, error) {
 	req, err := c.build(ctx, r)
 	if err != nil {
-		return nil, saga.Park("bad_request", err)
+		return nil, park.BadRequest.Because(err)
 	}
 	carried, all := c.access.carried, c.access.all
 	var token string

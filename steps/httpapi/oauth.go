@@ -18,6 +18,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // OAuth configures the client credentials grant or, with a Username, the
@@ -191,7 +192,7 @@ func (t *tokens) fetch(ctx context.Context, refresh string) (*oauth2.Token, erro
 		return nil, &saga.Error{Kind: saga.KindLater, Code: codeNoToken, Message: "no token: " + failure.Message, After: failure.After}
 	}
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && codeShape.MatchString(refusal.ErrorCode) {
-		failure = trip.reply.Err(saga.KindParked, "credentials_refused", refusal.ErrorCode)
+		failure = trip.reply.Err(saga.KindParked, string(park.CredentialsRefused), refusal.ErrorCode)
 	}
 	return nil, saga.Park(failure.Code, errors.New("no token: "+failure.Message))
 }

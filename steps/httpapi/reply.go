@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Reply is a whole HTTP reply. Credentials that the request carried, of six
@@ -110,7 +111,7 @@ func (r *Reply) Rejection() *saga.Error {
 
 func (r *Reply) duplicate() *saga.Error {
 	_, message := r.explanation()
-	return r.Err(saga.KindDuplicate, "idempotency_key_reused", cmp.Or(message, "the key was first used for another request"))
+	return r.Err(saga.KindDuplicate, string(park.KeyReused), cmp.Or(message, "the key was first used for another request"))
 }
 
 func (r *Reply) explanation() (code, message string) {
@@ -148,19 +149,19 @@ func (r *Reply) Undecided() *saga.Error {
 		e.After = cmp.Or(e.After, throttledFor) // only a delay holds back the account's other requests
 		return e
 	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusProxyAuthRequired:
-		return r.Err(saga.KindParked, "credentials_refused", "the credentials, or their account, were refused")
+		return r.Err(saga.KindParked, string(park.CredentialsRefused), "the credentials, or their account, were refused")
 	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
 		http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusGone,
 		http.StatusLengthRequired, http.StatusRequestEntityTooLarge, http.StatusRequestURITooLong,
 		http.StatusUnsupportedMediaType, http.StatusMisdirectedRequest, http.StatusRequestHeaderFieldsTooLarge:
-		return r.Err(saga.KindParked, "route_refused", "the request was turned away: check the base URL, the route and any proxy")
+		return r.Err(saga.KindParked, string(park.RouteRefused), "the request was turned away: check the base URL, the route and any proxy")
 	case http.StatusRequestTimeout, http.StatusConflict, http.StatusLocked, http.StatusTooEarly:
-		return r.Err(saga.KindUnknown, "unrecognised_reply", "the reply does not say what became of the request")
+		return r.Err(saga.KindUnknown, string(park.UnrecognisedReply), "the reply does not say what became of the request")
 	}
 	if r.Status >= http.StatusInternalServerError {
 		return r.Err(saga.KindUnknown, "server_error", "the server failed")
 	}
-	e := r.Err(saga.KindUnknown, "unrecognised_reply", "the reply is not the API's own answer to this request")
+	e := r.Err(saga.KindUnknown, string(park.UnrecognisedReply), "the reply is not the API's own answer to this request")
 	if _, message := r.explanation(); r.Status/100 == 2 && r.Failed() {
 		e = r.Err(saga.KindUnknown, e.Code, strings.TrimSuffix("the body reports a failure: "+message, ": "))
 	}

@@ -7,6 +7,7 @@ import (
 	"reflect"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // confirmsResult returns the test of a 200 for a step with that result. A result
@@ -31,7 +32,7 @@ func decodeResult[Out any](reply *Reply) (out Out, err error) {
 		err = errors.New("it has none of the result's fields")
 	}
 	if err != nil {
-		failure := reply.Err(saga.KindParked, "unrecognised_reply", "the reply does not fit the step's result: "+err.Error())
+		failure := reply.Err(saga.KindParked, string(park.UnrecognisedReply), "the reply does not fit the step's result: "+err.Error())
 		failure.Unknown = true
 		return out, failure
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/folio/folio/steps/aster"
 	"github.com/folio/folio/steps/econnect"
 	"github.com/folio/folio/steps/hacienda"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Aster checks Aster with a test invoice in JSON. Its one known route issues a
@@ -30,11 +31,11 @@ func Aster(ctx context.Context, config aster.Config, document []byte) ([]Finding
 	refusal := notTried("no request was refused")
 	if t.first.is(saga.KindRejected, "") || t.first.is(saga.KindDuplicate, "") {
 		refusal = held
-	} else if t.first.is(saga.KindParked, "unrecognised_reply") {
+	} else if t.first.is(saga.KindParked, string(park.UnrecognisedReply)) {
 		refusal = t.sent
 	}
 	success := t.sent.then(holdsIf(t.first.ID != "", "the reply has no id"))
-	if t.first.is(saga.KindUnknown, "unrecognised_reply") {
+	if t.first.is(saga.KindUnknown, string(park.UnrecognisedReply)) {
 		success = t.sent
 	}
 	return append(t.basics(t.tried.then(t.first.signedIn()), t.repeated(t.repeat.Replayed && t.repeat.ID == t.first.ID)),
@@ -70,7 +71,7 @@ func EConnect(ctx context.Context, config econnect.Config, document []byte) ([]F
 		}
 	}
 	form := notTried("no form was refused")
-	if t.first.is(saga.KindParked, "form_refused") {
+	if t.first.is(saga.KindParked, string(park.FormRefused)) {
 		form = held
 	}
 	return append(t.basics(absent.signedIn(), t.repeated(t.repeat.Replayed)),

@@ -11,6 +11,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 const requestTimeout = 30 * time.Second
@@ -31,7 +32,7 @@ func (a answer) observed() observation {
 	if a.err == nil {
 		return held
 	}
-	if e, ok := errors.AsType[*saga.Error](a.err); ok && e.Code != "unrecognised_reply" && (e.Kind == saga.KindLater || e.Kind == saga.KindUnknown) {
+	if e, ok := errors.AsType[*saga.Error](a.err); ok && e.Code != string(park.UnrecognisedReply) && (e.Kind == saga.KindLater || e.Kind == saga.KindUnknown) {
 		return notTried(a.err.Error())
 	}
 	return broken(a.err.Error())
@@ -40,7 +41,7 @@ func (a answer) observed() observation {
 // unrecognised reports a reply that the provider could not read.
 func (a answer) unrecognised() bool {
 	e, ok := errors.AsType[*saga.Error](a.err)
-	return ok && e.Code == "unrecognised_reply"
+	return ok && e.Code == string(park.UnrecognisedReply)
 }
 
 // signedIn says what a call shows of the credentials.
@@ -48,9 +49,9 @@ func (a answer) signedIn() observation {
 	e, ok := errors.AsType[*saga.Error](a.err)
 	switch {
 	case !ok:
-	case e.Code == "credentials_refused", e.Code == "token_unavailable", strings.HasPrefix(e.Message, "no token"), e.Code == "unreachable":
+	case e.Code == string(park.CredentialsRefused), e.Code == "token_unavailable", strings.HasPrefix(e.Message, "no token"), e.Code == "unreachable":
 		return broken(e.Error())
-	case e.Kind != saga.KindRejected && e.Kind != saga.KindDuplicate && e.Code != "lookup_refused":
+	case e.Kind != saga.KindRejected && e.Kind != saga.KindDuplicate && e.Code != string(park.LookUpRefused):
 		return notTried(e.Error())
 	}
 	return held

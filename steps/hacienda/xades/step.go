@@ -10,6 +10,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/internal/park"
 )
 
 // Signed returns the template with two more steps: [Signer.Ready] before a
@@ -58,7 +59,7 @@ func (s *Signer) ready(r *saga.Run, key keys.Key, series steps.Series) error {
 		Name: "check-certificate", Key: func(key keys.Key) keys.Key { return key }, Private: true, Local: true,
 		Do: func(_ context.Context, call *saga.Call, _ keys.Key) (struct{}, error) {
 			if err := s.signsFor(series); err != nil {
-				return struct{}{}, saga.Park("certificate_invalid", err)
+				return struct{}{}, park.CertificateInvalid.Because(err)
 			}
 			return struct{}{}, s.usable(call.Now)
 		},
@@ -68,7 +69,7 @@ func (s *Signer) ready(r *saga.Run, key keys.Key, series steps.Series) error {
 
 func (s *Signer) usable(now time.Time) error {
 	if err := s.Check(now); err != nil {
-		return saga.Park("certificate_invalid", err)
+		return park.CertificateInvalid.Because(err)
 	}
 	return nil
 }
