@@ -80,6 +80,11 @@ type Status struct {
 	Unknown time.Time
 	// Expires is when such a step can no longer be resent under its key.
 	Expires time.Time
+	// Queue, of up to 300 bytes, names the queue in which a Waiting or Parked run
+	// waits, whether or not Due is set. Queued is its place in line: it only
+	// orders, and may be in the future. Any claim clears both, and a wake neither.
+	Queue  string
+	Queued time.Time
 	// Summary holds the result or the cause, in up to 5 MiB.
 	Summary []byte
 }
@@ -89,6 +94,7 @@ type StoredRun struct {
 	ID RunID
 	Ref
 	Fingerprint []byte
+	Priority    int
 	Status
 	Epoch  int64
 	Length int64 // entries ever appended to its journal
@@ -97,24 +103,50 @@ type StoredRun struct {
 // Exists reports whether the run was found.
 func (r *StoredRun) Exists() bool { return r.ID != RunID{} }
 
-// Claim asks for up to Limit due runs of the named sagas, in any tenant, or
-// for the one run ID if that is set.
+// Claim asks for up to Limit due runs of the named sagas.
+//
+// Tenants take turns, one run each, in the order of their names. Within a tenant
+// the highest Priority goes first, and then the earliest Due (in a queue, the
+// earliest Queued).
 type Claim struct {
 	Sagas []string
-	ID    RunID
+	// Queue asks for the runs that wait in that queue, whatever their Due,
+	// instead of the due ones.
+	Queue string
+	// ID asks for that run alone, if it is due or waits in Queue. Sagas, After,
+	// Skip and Limit are then ignored.
+	ID RunID
+	// After is the tenant that had the last turn. The turns begin with the first
+	// name after it, and wrap round.
+	After string
+	// Skip names tenants to pass over.
+	Skip  []string
 	Limit int
 	Lease time.Duration
 }
 
 // Claimed is the answer to a Claim.
 type Claimed struct {
-	// Runs are as they stand after the claim.
+	// Runs are as they stand after the claim, in the order taken.
 	Runs []StoredRun
 	// Now is the store's clock, no earlier than any Due that had come.
 	Now time.Time
 	// Next is the earliest Due after Now among the named sagas' runs, or zero.
-	// It is a hint that spares polling, and is not needed with Claim.ID.
+	// It is a hint that spares polling, and is not needed with Claim.ID or
+	// Claim.Queue.
 	Next time.Time
+	// Queues names, in order, the queues in which runs of the named sagas wait.
+	// It answers a Claim with neither ID nor Queue, and may name a queue whose
+	// last run that Claim took. Its cost does not grow with the runs that wait.
+	Queues []string
+}
+
+// QueueCount describes the runs that wait in one queue.
+type QueueCount struct {
+	Name string
+	Runs int64
+	// Oldest is the earliest Changed among them.
+	Oldest time.Time
 }
 
 // RunQuery selects up to Limit runs of one tenant. Its other fields select

@@ -31,11 +31,15 @@ type Store interface {
 	// where there is none. A ref may appear more than once.
 	Find(ctx context.Context, refs []Ref) ([]StoredRun, error)
 
-	// Claim leases runs whose Due has come, earliest first, whatever their
-	// state. Each becomes Running, is due again when the lease ends, loses
-	// its woken mark and gains one in Epoch. Concurrent calls never take the
-	// same run.
+	// Claim leases runs whose Due has come, whatever their state, or runs that
+	// wait in a queue. Each becomes Running, is due again when the lease ends,
+	// leaves its queue, loses its woken mark and gains one in Epoch. Concurrent
+	// calls never take the same run.
 	Claim(ctx context.Context, claim Claim) (Claimed, error)
+
+	// Queues tallies the runs that wait in each queue, in the order of the
+	// queues' names, without reading any other run.
+	Queues(ctx context.Context) ([]QueueCount, error)
 
 	// Journal returns a run's entries in order, without the first skip.
 	Journal(ctx context.Context, id RunID, skip int64) ([][]byte, error)
@@ -158,6 +162,7 @@ type NewRun struct {
 	Fingerprint []byte   // 32 bytes
 	Labels      []string // distinct, of up to 512 bytes; only RunQuery reads them
 	Keeper      RunID    // a run that may yet reopen this one; only Prunable reads it
+	Priority    int      // from -100 to 100; the higher is claimed first
 }
 
 // Applied is the outcome of one Write.

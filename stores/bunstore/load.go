@@ -68,7 +68,7 @@ func (p *plan) load(ctx context.Context, tx *Store, batch []item) error {
 		}
 	}
 
-	const fences = "SELECT id, tenant, saga, business_key, state, due, epoch, journal_length, woken FROM folio_runs "
+	const fences = "SELECT id, tenant, saga, business_key, state, due, epoch, journal_length, woken, COALESCE(queue, ''), queued_at FROM folio_runs "
 	for _, read := range []struct {
 		where string
 		keys  []string
@@ -114,7 +114,8 @@ func scanCounter(rows *sql.Rows) (c counter, err error) {
 }
 
 func scanFence(rows *sql.Rows) (r rules.Run, err error) {
-	err = rows.Scan((*runID)(&r.ID), &r.Tenant, &r.Saga, &r.Key, (*string)(&r.State), (*instant)(&r.Due), &r.Epoch, &r.Length, &r.Woken)
+	err = rows.Scan((*runID)(&r.ID), &r.Tenant, &r.Saga, &r.Key, (*string)(&r.State), (*instant)(&r.Due), &r.Epoch, &r.Length, &r.Woken,
+		&r.Queue, (*instant)(&r.Queued))
 	return r, err
 }
 

@@ -76,4 +76,9 @@ var version2 = []alteration{
 	// A number's date, and that of the last number of its sequence.
 	newColumn{table: "folio_counters", definition: "last_dated {int} NOT NULL DEFAULT 0"},
 	newColumn{table: "folio_numbers", definition: "dated {int} NOT NULL DEFAULT 0"},
+
+	// A run's rank is the negative of its priority, so that every index ascends.
+	newColumn{table: "folio_runs", definition: "priority_rank {int} NOT NULL DEFAULT 0"},
+	newColumn{table: "folio_runs", definition: "queue {queue}"},
+	newColumn{table: "folio_runs", definition: "queued_at {int} NOT NULL DEFAULT 0"},
 }

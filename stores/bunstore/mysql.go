@@ -28,7 +28,7 @@ const (
 var mysqlSyntax = syntax{
 	types: []string{
 		"{id}", "BINARY(16)", "{keybytes}", "VARBINARY(2000)", "{digest}", "VARBINARY(32)", "{bytes}", "MEDIUMBLOB",
-		"{name}", "VARBINARY(128)", "{key}", "VARBINARY(1200)", "{int}", "BIGINT",
+		"{name}", "VARBINARY(128)", "{key}", "VARBINARY(1200)", "{queue}", "VARBINARY(300)", "{int}", "BIGINT",
 		"{busy}", innoDB, "{wide}", innoDB, "{narrow}", innoDB,
 	},
 	// The table, column, index or version exists, or the column has been renamed.

@@ -140,13 +140,14 @@ func (p *plan) write(ctx context.Context, tx *Store) error {
 func (c *changes) addRun(change *runChange, run *rules.Run) {
 	was := &change.was
 	move := func(row ...any) []any {
-		return append(row, run.Epoch, flag(run.Woken), string(run.State), micros(run.Due), flag(change.leased), flag(run.State.Finished()))
+		return append(row, run.Epoch, flag(run.Woken), string(run.State), micros(run.Due), flag(change.leased), flag(run.State.Finished()),
+			run.Queue, micros(run.Queued))
 	}
 	status := func(row []any) []any {
 		return append(row, micros(run.Changed), micros(run.Unknown), micros(run.Expires), blob(run.Summary))
 	}
 	if change.created {
-		c.add(addRun, status(move(run.ID[:], []byte(refKey(run.Ref)), run.Tenant, run.Saga, run.Key, blob(run.Fingerprint), change.keeper[:], run.Length))...)
+		c.add(addRun, status(move(run.ID[:], []byte(refKey(run.Ref)), run.Tenant, run.Saga, run.Key, blob(run.Fingerprint), change.keeper[:], int64(-run.Priority), run.Length))...)
 		return
 	}
 	fence := []any{run.ID[:], was.Epoch, was.Length, flag(was.Woken), string(was.State), run.Length}

@@ -16,7 +16,7 @@ const postgresClock = "(EXTRACT(EPOCH FROM clock_timestamp()) * 1000000)::bigint
 var postgresSyntax = syntax{
 	types: []string{
 		"{id}", "bytea", "{keybytes}", "bytea", "{digest}", "bytea", "{bytes}", "bytea",
-		"{name}", `text COLLATE "C"`, "{key}", `text COLLATE "C"`, "{int}", "bigint",
+		"{name}", `text COLLATE "C"`, "{key}", `text COLLATE "C"`, "{queue}", `text COLLATE "C"`, "{int}", "bigint",
 		// Runs that start together share a page and change together. With room
 		// for a second version of each, no append needs a new index entry.
 		"{busy}", " WITH (fillfactor = 50)", "{wide}", "", "{narrow}", "",

@@ -11,7 +11,7 @@ import (
 
 const (
 	runColumns = "r.id, r.tenant, r.saga, r.business_key, r.fingerprint, r.state, r.due, r.changed_at" +
-		", r.unknown_since, r.expires, r.summary, r.epoch, r.journal_length, r.woken"
+		", r.unknown_since, r.expires, r.summary, r.epoch, r.journal_length, r.woken, -r.priority_rank, COALESCE(r.queue, ''), r.queued_at"
 	selectRuns    = "SELECT " + runColumns + " FROM folio_runs r"
 	selectRecords = "SELECT name, content, version FROM folio_records"
 	selectNumbers = "SELECT series, business_key, number, dated FROM folio_numbers"
@@ -84,7 +84,8 @@ func (s *Store) Numbers(ctx context.Context, q driver.NumberQuery) (numbers []dr
 
 func scanRun(rows *sql.Rows) (r rules.Run, err error) {
 	err = rows.Scan((*runID)(&r.ID), &r.Tenant, &r.Saga, &r.Key, &r.Fingerprint, (*string)(&r.State), (*instant)(&r.Due),
-		(*instant)(&r.Changed), (*instant)(&r.Unknown), (*instant)(&r.Expires), &r.Summary, &r.Epoch, &r.Length, &r.Woken)
+		(*instant)(&r.Changed), (*instant)(&r.Unknown), (*instant)(&r.Expires), &r.Summary, &r.Epoch, &r.Length, &r.Woken,
+		&r.Priority, &r.Queue, (*instant)(&r.Queued))
 	if len(r.Summary) == 0 {
 		r.Summary = nil // drivers differ
 	}

@@ -33,7 +33,7 @@ func newSQLite() *sqlite { return &sqlite{turn: make(chan struct{}, 1)} }
 var sqliteSyntax = syntax{
 	types: []string{
 		"{id}", "BLOB", "{keybytes}", "BLOB", "{digest}", "BLOB", "{bytes}", "BLOB",
-		"{name}", "TEXT", "{key}", "TEXT", "{int}", "INTEGER",
+		"{name}", "TEXT", "{key}", "TEXT", "{queue}", "TEXT", "{int}", "INTEGER",
 		"{busy}", "", "{wide}", "", "{narrow}", " WITHOUT ROWID",
 	},
 	partialIndexes: true,

@@ -48,9 +48,10 @@ const (
 	fence       = "epoch = :was_epoch AND journal_length = :was_entries AND woken = :was_woken AND state = :was_state"
 
 	// If leased is 1, due counts from the clock.
-	moveParams = " epoch woken state due leased finished"
+	moveParams = " epoch woken state due leased finished queue queued"
 	dueValue   = "NULLIF(:due + :leased * :clock, 0)"
-	moveSet    = "journal_length = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue
+	moveSet    = "journal_length = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue +
+		", queue = NULLIF(:queue, ''), queued_at = :queued"
 
 	statusParams = " changed unknown expires summary"
 	// A finished run is prunable from its last change, until it is pruned.
@@ -84,11 +85,12 @@ var statements = [...]statement{
 			", expires = NULLIF(:expires, 0), summary = :summary, prunable_since = " + prunableValue,
 	},
 	addRun: {
-		table: "folio_runs", params: "id ref tenant saga key fingerprint keeper entries" + moveParams + statusParams,
+		table: "folio_runs", params: "id ref tenant saga key fingerprint keeper rank entries" + moveParams + statusParams,
 		columns: "id, ref, tenant, saga, business_key, fingerprint, keeper, journal_length, epoch, woken, state, due" +
-			", changed_at, unknown_since, expires, summary, prunable_since",
+			", changed_at, unknown_since, expires, summary, prunable_since, priority_rank, queue, queued_at",
 		values: ":id, :ref, :tenant, :saga, :key, :fingerprint, :keeper, :entries, :epoch, :woken, :state, " + dueValue +
-			", NULLIF(:changed, 0), NULLIF(:unknown, 0), NULLIF(:expires, 0), :summary, " + prunableValue,
+			", NULLIF(:changed, 0), NULLIF(:unknown, 0), NULLIF(:expires, 0), :summary, " + prunableValue +
+			", :rank, NULLIF(:queue, ''), :queued",
 	},
 	addLabel: {
 		table: "folio_labels", params: "tenant label id",
@@ -114,7 +116,7 @@ var statements = [...]statement{
 
 // The params that are strings and byte slices. All others are int64.
 var (
-	textParams  = strings.Fields("series was_state state tenant saga key label")
+	textParams  = strings.Fields("series was_state state tenant saga key label queue")
 	bytesParams = strings.Fields("id ref fingerprint keeper summary data name")
 )
 

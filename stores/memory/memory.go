@@ -24,7 +24,8 @@ type Store struct {
 
 	runs       map[driver.RunID]*run
 	tenants    map[string]*btree.Map[string, *run] // by ID
-	queues     map[string]*btree.BTreeG[slot]      // by saga: the runs that have a due time
+	timers     map[string]*btree.BTreeG[slot]      // by saga: the runs that have a due time
+	lines      map[lineName]*line
 	unfinished map[driver.RunID]*run
 	prunable   *btree.BTreeG[slot]
 
@@ -40,7 +41,8 @@ func New() *Store {
 		state:      rules.NewState(),
 		runs:       map[driver.RunID]*run{},
 		tenants:    map[string]*btree.Map[string, *run]{},
-		queues:     map[string]*btree.BTreeG[slot]{},
+		timers:     map[string]*btree.BTreeG[slot]{},
+		lines:      map[lineName]*line{},
 		unfinished: map[driver.RunID]*run{},
 		prunable:   btree.NewBTreeG(slot.before),
 		numbers:    map[string][]driver.Number{},

@@ -22,7 +22,7 @@ type run struct {
 	// The first kept entries of journal are what is left of its first pruned.
 	kept, pruned int64
 
-	queued, aged slot // where index last filed it
+	filed driver.Status // as index last saw it
 }
 
 // position returns the place in the run's history of the ith stored entry.
@@ -49,18 +49,25 @@ func (s *Store) add(w *driver.RunWrite) {
 		s.tenants[r.Tenant] = new(btree.Map[string, *run])
 	}
 	s.tenants[r.Tenant].Set(string(r.ID[:]), r)
-	if s.queues[r.Saga] == nil {
-		s.queues[r.Saga] = btree.NewBTreeG(slot.before)
+	if s.timers[r.Saga] == nil {
+		s.timers[r.Saga] = btree.NewBTreeG(slot.before)
 	}
 }
 
 // index files a run again after any change to it.
 func (s *Store) index(r *run) {
-	s.queues[r.Saga].Delete(r.queued)
-	s.prunable.Delete(r.aged)
-	r.queued, r.aged = slot{r.Due, r.ID}, slot{r.Changed, r.ID}
+	was := r.filed
+	r.filed = r.Status
+	s.timers[r.Saga].Delete(slot{was.Due, r.ID})
+	s.prunable.Delete(slot{was.Changed, r.ID})
+	s.leave(lineName{r.Saga, ""}, r.place(was.Due))
+	s.leave(lineName{r.Saga, was.Queue}, r.place(was.Queued))
 	if !r.Due.IsZero() {
-		s.queues[r.Saga].Set(r.queued)
+		s.timers[r.Saga].Set(slot{r.Due, r.ID})
+		s.join(lineName{r.Saga, ""}, r.place(r.Due))
+	}
+	if r.Queue != "" {
+		s.join(lineName{r.Saga, r.Queue}, r.place(r.Queued))
 	}
 	if !r.State.Finished() {
 		s.unfinished[r.ID] = r
@@ -68,55 +75,7 @@ func (s *Store) index(r *run) {
 	}
 	delete(s.unfinished, r.ID)
 	if r.Length > r.pruned {
-		s.prunable.Set(r.aged)
-	}
-}
-
-// Claim implements driver.Store.
-func (s *Store) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	return locked(ctx, s, func() driver.Claimed {
-		claimed := driver.Claimed{Now: clock()}
-		for _, due := range s.due(claim, claimed.Now) {
-			r := s.runs[due.id]
-			r.Claim(claimed.Now, claim.Lease)
-			s.index(r)
-			claimed.Runs = append(claimed.Runs, r.StoredRun)
-		}
-		s.ascend(claim.Sagas, claimed.Now.Add(time.Microsecond), func(next slot, _ int) bool {
-			claimed.Next = earliest(claimed.Next, next.at)
-			return false
-		})
-		return claimed
-	})
-}
-
-func (s *Store) due(claim driver.Claim, now time.Time) (due []slot) {
-	if claim.ID != (driver.RunID{}) {
-		if r := s.runs[claim.ID]; r != nil && r.IsDue(now) {
-			return []slot{r.queued}
-		}
-		return nil
-	}
-	s.ascend(claim.Sagas, time.Time{}, func(next slot, seen int) bool {
-		if seen >= claim.Limit || next.at.After(now) {
-			return false
-		}
-		due = append(due, next)
-		return true
-	})
-	slices.SortFunc(due, slot.compare)
-	return first(due, claim.Limit)
-}
-
-// ascend walks each saga's queue from a time on, for as long as visit asks.
-func (s *Store) ascend(sagas []string, from time.Time, visit func(next slot, seen int) bool) {
-	for _, name := range rules.Distinct(sagas) {
-		if queue, seen := s.queues[name], -1; queue != nil {
-			queue.Ascend(slot{at: from}, func(next slot) bool {
-				seen++
-				return visit(next, seen)
-			})
-		}
+		s.prunable.Set(slot{r.Changed, r.ID})
 	}
 }
 

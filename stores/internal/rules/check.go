@@ -14,6 +14,7 @@ const (
 	maxName        = 128
 	maxKey         = 1200
 	maxLabel       = 512
+	maxQueue       = 300
 	maxSequence    = 700
 	maxRecordKey   = 2000
 	maxFingerprint = 32
@@ -21,6 +22,9 @@ const (
 	maxEntries     = 256 << 20
 	maxValue       = 5 << 20
 )
+
+// MaxPriority is the highest priority, and its negative the lowest.
+const MaxPriority = 100
 
 // Check refuses a write that breaks the contract. A database would fail the
 // whole batch for it, or worse, store something else without a word.
@@ -60,6 +64,7 @@ func (c *checker) run(w *driver.RunWrite) {
 		c.text("a saga's name", create.Saga, maxName)
 		c.text("a run's key", create.Key, maxKey)
 		c.size("a fingerprint", len(create.Fingerprint), maxFingerprint)
+		c.require(-MaxPriority <= create.Priority && create.Priority <= MaxPriority, "a run's priority is not from -100 to 100")
 		for _, label := range create.Labels {
 			c.text("a label", label, maxLabel)
 		}
@@ -74,6 +79,8 @@ func (c *checker) run(w *driver.RunWrite) {
 	if status := w.Status; status != nil {
 		c.require(slices.Contains(States[1:], status.State), "a status is running or has no known state")
 		c.require(len(w.Entries) > 0 && w.Lease == 0, "a status comes with a lease or without entries")
+		c.text("a queue's name", status.Queue, maxQueue)
+		c.require(status.Queue == "" || !status.State.Finished(), "a finished run waits in a queue")
 		c.size("a run's summary", len(status.Summary), maxValue)
 	}
 }

@@ -128,7 +128,7 @@ func (s *State) allocate(w *driver.Write) (applied driver.Applied, taken []drive
 func (s *State) write(w *driver.RunWrite, now time.Time) (woken bool) {
 	if w.Create != nil {
 		run := &Run{StoredRun: driver.StoredRun{ID: w.ID, Ref: w.Create.Ref, Fingerprint: w.Create.Fingerprint, Epoch: w.Epoch}}
-		run.State = driver.Running
+		run.State, run.Priority = driver.Running, w.Create.Priority
 		s.Runs[w.ID], s.Refs[run.Ref] = run, w.ID
 	}
 	run := s.Runs[w.ID]
@@ -137,7 +137,7 @@ func (s *State) write(w *driver.RunWrite, now time.Time) (woken bool) {
 	switch {
 	case w.Status != nil:
 		run.Status, run.Woken = *w.Status, false
-		for _, t := range []*time.Time{&run.Due, &run.Changed, &run.Unknown, &run.Expires} {
+		for _, t := range []*time.Time{&run.Due, &run.Changed, &run.Unknown, &run.Expires, &run.Queued} {
 			*t = Micro(*t)
 		}
 		if woken && (run.resting() || run.State == driver.Completed) {
@@ -169,6 +169,7 @@ func (r *Run) IsDue(now time.Time) bool { return !r.Due.IsZero() && !r.Due.After
 // Claim gives the run to a new owner.
 func (r *Run) Claim(now time.Time, lease time.Duration) {
 	r.State, r.Due, r.Woken = driver.Running, Micro(now.Add(lease)), false
+	r.Queue, r.Queued = "", time.Time{}
 	r.Epoch++
 }
 

@@ -95,6 +95,11 @@ func (s *Store) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, 
 	return through(ctx, s, &Call{Method: "Claim"}, func() (driver.Claimed, error) { return s.inner.Claim(ctx, claim) })
 }
 
+// Queues implements driver.Store.
+func (s *Store) Queues(ctx context.Context) ([]driver.QueueCount, error) {
+	return through(ctx, s, &Call{Method: "Queues"}, func() ([]driver.QueueCount, error) { return s.inner.Queues(ctx) })
+}
+
 // Journal implements driver.Store.
 func (s *Store) Journal(ctx context.Context, id driver.RunID, skip int64) ([][]byte, error) {
 	return through(ctx, s, &Call{Method: "Journal"}, func() ([][]byte, error) { return s.inner.Journal(ctx, id, skip) })

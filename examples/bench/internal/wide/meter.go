@@ -85,6 +85,10 @@ func (m *meter) Count(ctx context.Context, expiry time.Time) ([]driver.Count, er
 	return m.called().Count(ctx, expiry)
 }
 
+func (m *meter) Queues(ctx context.Context) ([]driver.QueueCount, error) {
+	return m.called().Queues(ctx)
+}
+
 func (m *meter) Numbers(ctx context.Context, query saga.NumberQuery) ([]saga.Number, int64, error) {
 	return m.called().Numbers(ctx, query)
 }
