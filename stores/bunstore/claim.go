@@ -2,85 +2,151 @@ package bunstore
 
 import (
 	"context"
-	"database/sql"
+	"math/bits"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/stores/internal/rules"
 )
 
-// maxUnion bounds the sagas in one query, under SQLite's limit of 500 terms.
-const maxUnion = 100
-
-// Claim implements driver.Store. While nothing is due it only reads.
+// Claim implements driver.Store. While there is nothing to take it only reads.
 func (s *Store) Claim(ctx context.Context, claim driver.Claim) (claimed driver.Claimed, err error) {
-	x := s.dialect.syntax()
 	if claim.ID != (driver.RunID{}) {
-		err := s.lease(ctx, &claimed, []any{claim.ID[:]}, claim.Lease, x.lock)
+		err := s.lease(ctx, &claim, &claimed, []rules.Place{{ID: claim.ID}}, s.dialect.syntax().lock)
 		return claimed, err
 	}
 	if claimed.Now, err = s.Now(ctx); err != nil {
 		return claimed, err
 	}
-	// Runs that another claim holds are passed over for those behind them.
-	tried := map[driver.RunID]bool{}
+	claim.Sagas = rules.Distinct(claim.Sagas)
+	search := &search{store: s, claim: claim, line: lineOf(claim.Queue), missed: map[driver.RunID]bool{}}
 	for {
-		wanted := max(0, claim.Limit-len(claimed.Runs))
-		var due []driver.StoredRun
-		due, claimed.Next, err = s.peek(ctx, claim.Sagas, claimed.Now, wanted+len(tried)-len(claimed.Runs))
-		var ids []any
-		for _, run := range due {
-			if !tried[run.ID] && len(ids) < wanted {
-				tried[run.ID], ids = true, append(ids, run.ID[:])
-			}
-		}
-		if err == nil && len(ids) > 0 {
-			err = s.lease(ctx, &claimed, ids, claim.Lease, x.lockFree)
-		}
+		more, err := search.take(ctx, &claimed)
 		if err != nil && len(claimed.Runs) == 0 {
 			return driver.Claimed{}, err
 		}
 		// Runs that are leased already must reach the caller, error or not.
-		if err != nil || len(ids) == 0 {
+		if err != nil || !more {
 			return claimed, nil
 		}
 	}
 }
 
-// peek returns the ID and Due of the runs that have been due for longest, and
-// the next time at which one will be. Each saga is its own walk of the index,
-// so a backlog of other sagas costs nothing.
-func (s *Store) peek(ctx context.Context, sagas []string, now time.Time, limit int) (due []driver.StoredRun, next time.Time, err error) {
-	const (
-		walk = "SELECT * FROM (SELECT id, due FROM folio_runs /*! FORCE INDEX (folio_runs_due) */ WHERE saga = ? AND "
-		both = walk + "due <= ? ORDER BY due LIMIT ?) d UNION ALL " + walk + "due > ? ORDER BY due LIMIT 1) n"
-	)
-	scan := func(rows *sql.Rows) (r driver.StoredRun, err error) {
-		err = rows.Scan((*runID)(&r.ID), (*instant)(&r.Due))
-		return r, err
-	}
-	for names := range slices.Chunk(rules.Distinct(sagas), maxUnion) {
-		var args []any
-		for _, name := range names {
-			args = append(args, name, micros(now), limit, name, micros(now))
-		}
-		some, err := query(ctx, s, scan, union(both, len(names)), args...)
-		if err != nil {
-			return nil, next, err
-		}
-		due = append(due, some...)
-	}
-	slices.SortStableFunc(due, byDue)
-	if i := slices.IndexFunc(due, func(r driver.StoredRun) bool { return r.Due.After(now) }); i >= 0 {
-		return due[:i], due[i].Due, nil
-	}
-	return due, next, nil
+// search is a Claim under way.
+type search struct {
+	store *Store
+	// Its Limit and After are those of what remains to be taken.
+	claim driver.Claim
+	line  line
+	// missed holds the runs that another claim got first. They are passed over for
+	// those behind them.
+	missed map[driver.RunID]bool
+	// Each of these is done once at most.
+	listedQueues, markedReady bool
 }
 
-// lease adds to claimed those of the runs that are still due.
-func (s *Store) lease(ctx context.Context, claimed *driver.Claimed, ids []any, lease time.Duration, lock string) error {
+// take leases the next runs in turn, and reports whether to look again.
+func (c *search) take(ctx context.Context, claimed *driver.Claimed) (more bool, err error) {
+	limit := max(0, c.claim.Limit) + len(c.missed)
+	front, err := c.store.peek(ctx, c.line, c.claim.Sagas, claimed.Now, limit+1)
+	if err != nil {
+		return false, err
+	}
+	if claimed.Next = front.next; !c.listedQueues {
+		if claimed.Queues, err = c.store.queueNames(ctx, front.queued); err != nil {
+			return false, err
+		}
+		c.listedQueues = true
+	}
+	places := front.places
+	if c.claim.Limit > 0 && len(places) > limit {
+		if places, err = c.choose(ctx, front, claimed.Now); err != nil {
+			return false, err
+		}
+	}
+	places = slices.DeleteFunc(places, func(p rules.Place) bool { return c.missed[p.ID] || c.skips(p.Tenant) })
+	if places = rules.InTurn(places, c.claim.After, c.claim.Limit); len(places) == 0 {
+		return false, nil
+	}
+	before := len(claimed.Runs)
+	if err := c.store.lease(ctx, &c.claim, claimed, places, c.store.dialect.syntax().lockFree); err != nil {
+		return false, err
+	}
+	for _, place := range places {
+		c.missed[place.ID] = true
+	}
+	for _, run := range claimed.Runs[before:] {
+		delete(c.missed, run.ID)
+		c.claim.After = run.Tenant
+		c.claim.Limit--
+	}
+	// The last look at the due runs is for Next.
+	return c.claim.Limit > 0 || c.claim.Queue == "", nil
+}
+
+func (c *search) skips(tenant string) bool { return slices.Contains(c.claim.Skip, tenant) }
+
+// choose is for when not all the runs fit. It returns those of the next few
+// rounds of turns, at a cost that depends on the limit alone.
+func (c *search) choose(ctx context.Context, front front, now time.Time) ([]rules.Place, error) {
+	if !c.markedReady {
+		if err := c.store.markReady(ctx, rules.Distinct(front.overdue), now); err != nil {
+			return nil, err
+		}
+		c.markedReady = true
+	}
+	var tenants []string
+	sagasOf := map[string][]string{}
+	wanted := c.claim.Limit + len(c.missed)
+	for _, saga := range rules.Distinct(front.sagas) {
+		some, err := c.store.tenantsInTurn(ctx, c.line, saga, c.claim.After, wanted+len(c.claim.Skip))
+		if err != nil {
+			return nil, err
+		}
+		for _, tenant := range slices.DeleteFunc(some, c.skips) {
+			tenants, sagasOf[tenant] = append(tenants, tenant), append(sagasOf[tenant], saga)
+		}
+	}
+	tenants = rules.Rotate(tenants, c.claim.After)
+	if tenants = tenants[:min(len(tenants), wanted)]; len(tenants) == 0 {
+		return nil, nil
+	}
+	rounds := (c.claim.Limit+len(tenants)-1)/len(tenants) + len(c.missed)
+	var terms []term
+	for _, tenant := range tenants {
+		for _, saga := range sagasOf[tenant] {
+			terms = append(terms, c.line.firstOf(saga, tenant, rounds))
+		}
+	}
+	// Statements come in few lengths, so that few need preparing.
+	for bits.OnesCount(uint(len(terms))) > 1 {
+		terms = append(terms, c.line.firstOf("", "", 0))
+	}
+	rows, err := c.store.readTerms(ctx, terms)
+	if err != nil {
+		return nil, err
+	}
+	// A tenant's runs beyond those rounds may not be its best: only so many were
+	// read of each saga.
+	slices.SortFunc(rows, func(a, b lineRow) int { return a.Compare(b.Place) })
+	var places []rules.Place
+	seen := map[string]int{}
+	for _, row := range rows {
+		if seen[row.Tenant]++; seen[row.Tenant] <= rounds {
+			places = append(places, row.Place)
+		}
+	}
+	return places, nil
+}
+
+// lease adds to claimed, in the order given, those of the runs that the claim
+// may still take.
+func (s *Store) lease(ctx context.Context, claim *driver.Claim, claimed *driver.Claimed, places []rules.Place, lock string) error {
+	ids, order := make([]any, len(places)), map[driver.RunID]int{}
+	for i := range places {
+		ids[i], order[places[i].ID] = places[i].ID[:], i
+	}
 	var runs []rules.Run
 	var now time.Time
 	err := s.transact(ctx, readAndWrite, func(ctx context.Context, tx *Store) (err error) {
@@ -90,12 +156,12 @@ func (s *Store) lease(ctx context.Context, claimed *driver.Claimed, ids []any, l
 		if now, err = tx.Now(ctx); err != nil {
 			return err
 		}
-		runs = slices.DeleteFunc(runs, func(r rules.Run) bool { return !r.IsDue(now) })
-		slices.SortStableFunc(runs, func(a, b rules.Run) int { return byDue(a.StoredRun, b.StoredRun) })
+		runs = slices.DeleteFunc(runs, func(r rules.Run) bool { return !r.IsReady(claim, now) })
+		slices.SortFunc(runs, func(a, b rules.Run) int { return order[a.ID] - order[b.ID] })
 		p := newPlan()
 		for i := range runs {
 			p.foundRun(runs[i])
-			runs[i].Claim(now, lease)
+			runs[i].Claim(now, claim.Lease)
 			p.state.Runs[runs[i].ID] = &runs[i]
 		}
 		return p.write(ctx, tx)
@@ -104,11 +170,4 @@ func (s *Store) lease(ctx context.Context, claimed *driver.Claimed, ids []any, l
 		claimed.Runs, claimed.Now = append(claimed.Runs, stored(runs)...), now
 	}
 	return err
-}
-
-func byDue(a, b driver.StoredRun) int { return a.Due.Compare(b.Due) }
-
-// union repeats a SELECT n times in one statement.
-func union(term string, n int) string {
-	return strings.Join(slices.Repeat([]string{term}, n), " UNION ALL ")
 }

@@ -48,6 +48,9 @@ type syntax struct {
 	types []string
 	// partialIndexes is set if an index can leave rows out.
 	partialIndexes bool
+	// skipsGroups is set if GROUP BY leaps through an index from one value to the
+	// next. Elsewhere a recursive query has to.
+	skipsGroups bool
 	// routines replaces whatever else a schema of the given version holds.
 	routines func(from int) []string
 	// repeated is for a database whose DDL cannot roll back. It reports whether

@@ -68,7 +68,8 @@ func (p *plan) load(ctx context.Context, tx *Store, batch []item) error {
 		}
 	}
 
-	const fences = "SELECT id, tenant, saga, business_key, state, due, epoch, journal_length, woken, COALESCE(queue, ''), queued_at FROM folio_runs "
+	const fences = "SELECT id, tenant, saga, business_key, state, COALESCE(due, ready_due), epoch, journal_length, woken" +
+		", COALESCE(queue, ''), queued_at FROM folio_runs "
 	for _, read := range []struct {
 		where string
 		keys  []string

@@ -81,4 +81,11 @@ var version2 = []alteration{
 	newColumn{table: "folio_runs", definition: "priority_rank {int} NOT NULL DEFAULT 0"},
 	newColumn{table: "folio_runs", definition: "queue {queue}"},
 	newColumn{table: "folio_runs", definition: "queued_at {int} NOT NULL DEFAULT 0"},
+	index{name: "folio_runs_queue", table: "folio_runs", columns: "saga, queue, tenant, priority_rank, queued_at", sparse: "queue"},
+
+	// Once a run's time is known to have come, ready is 1 and the time moves from
+	// due to ready_due. So tenants whose runs all sleep are not in this index.
+	newColumn{table: "folio_runs", definition: "ready {int}"},
+	newColumn{table: "folio_runs", definition: "ready_due {int}"},
+	index{name: "folio_runs_ready", table: "folio_runs", columns: "saga, ready, tenant, priority_rank, ready_due", sparse: "ready"},
 }

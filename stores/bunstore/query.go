@@ -156,3 +156,8 @@ func (i *instant) Scan(value any) error {
 	*i = instant(fromMicros(n.Int64))
 	return err
 }
+
+// union repeats a SELECT n times in one statement.
+func union(term string, n int) string {
+	return strings.Join(slices.Repeat([]string{term}, n), " UNION ALL ")
+}

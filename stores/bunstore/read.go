@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	runColumns = "r.id, r.tenant, r.saga, r.business_key, r.fingerprint, r.state, r.due, r.changed_at" +
+	runColumns = "r.id, r.tenant, r.saga, r.business_key, r.fingerprint, r.state, COALESCE(r.due, r.ready_due), r.changed_at" +
 		", r.unknown_since, r.expires, r.summary, r.epoch, r.journal_length, r.woken, -r.priority_rank, COALESCE(r.queue, ''), r.queued_at"
 	selectRuns    = "SELECT " + runColumns + " FROM folio_runs r"
 	selectRecords = "SELECT name, content, version FROM folio_records"

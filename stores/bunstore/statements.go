@@ -48,10 +48,13 @@ const (
 	fence       = "epoch = :was_epoch AND journal_length = :was_entries AND woken = :was_woken AND state = :was_state"
 
 	// If leased is 1, due counts from the clock.
-	moveParams = " epoch woken state due leased finished queue queued"
-	dueValue   = "NULLIF(:due + :leased * :clock, 0)"
-	moveSet    = "journal_length = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue +
-		", queue = NULLIF(:queue, ''), queued_at = :queued"
+	moveParams    = " epoch woken state due leased finished queue queued"
+	dueValue      = "CASE WHEN " + isReady + " THEN NULL ELSE NULLIF(:due + :leased * :clock, 0) END"
+	isReady       = ":leased = 0 AND :due <> 0 AND :due <= :clock"
+	readyValue    = "CASE WHEN " + isReady + " THEN 1 END"
+	readyDueValue = "CASE WHEN " + isReady + " THEN :due END"
+	moveSet       = "journal_length = :entries, epoch = :epoch, woken = :woken, state = :state, due = " + dueValue +
+		", queue = NULLIF(:queue, ''), queued_at = :queued, ready = " + readyValue + ", ready_due = " + readyDueValue
 
 	statusParams = " changed unknown expires summary"
 	// A finished run is prunable from its last change, until it is pruned.
@@ -87,10 +90,10 @@ var statements = [...]statement{
 	addRun: {
 		table: "folio_runs", params: "id ref tenant saga key fingerprint keeper rank entries" + moveParams + statusParams,
 		columns: "id, ref, tenant, saga, business_key, fingerprint, keeper, journal_length, epoch, woken, state, due" +
-			", changed_at, unknown_since, expires, summary, prunable_since, priority_rank, queue, queued_at",
+			", changed_at, unknown_since, expires, summary, prunable_since, priority_rank, queue, queued_at, ready, ready_due",
 		values: ":id, :ref, :tenant, :saga, :key, :fingerprint, :keeper, :entries, :epoch, :woken, :state, " + dueValue +
 			", NULLIF(:changed, 0), NULLIF(:unknown, 0), NULLIF(:expires, 0), :summary, " + prunableValue +
-			", :rank, NULLIF(:queue, ''), :queued",
+			", :rank, NULLIF(:queue, ''), :queued, " + readyValue + ", " + readyDueValue,
 	},
 	addLabel: {
 		table: "folio_labels", params: "tenant label id",

@@ -14,10 +14,10 @@ import (
 func dueAt(at time.Time) driver.Status { return driver.Status{State: driver.Waiting, Due: at} }
 
 var claimChecks = []check{
-	{"due runs are claimed earliest first", func(t *tester) {
+	{"a tenant's due runs are claimed earliest first", func(t *tester) {
 		for i, key := range []string{"third", "first", "fourth", "second", "another saga"} {
 			r := t.newRun(key)
-			r.ref.Tenant, r.ref.Saga = key, []string{sagaName, "refund", "refund", sagaName, "other"}[i]
+			r.ref.Saga = []string{sagaName, "refund", "refund", sagaName, "other"}[i]
 			state := []driver.State{driver.Waiting, driver.Parked, driver.Completed, driver.Waiting, driver.Waiting}[i]
 			t.apply(r.createAs(driver.Status{State: state, Due: past.Add([]time.Duration{3, 1, 4, 2, 0}[i] * time.Second)}))
 		}

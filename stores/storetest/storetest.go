@@ -35,6 +35,7 @@ var groups = []struct {
 	{"runs", runChecks},
 	{"batches", batchChecks},
 	{"claims", claimChecks},
+	{"queues", queueChecks},
 	{"wakes", wakeChecks},
 	{"sequences", sequenceChecks},
 	{"records", recordChecks},
