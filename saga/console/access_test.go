@@ -135,7 +135,7 @@ func TestCrossOriginWritesAreRefused(t *testing.T) {
 func TestBadRequestsNameTheirCause(t *testing.T) {
 	w := inMemory(t)
 	w.start("a", "send", errTimeout, saga.Parked)
-	retry := at("retry", "a")
+	retry, settle := at("retry", "a"), at("settle", "a")+"&step=2"
 	for _, test := range []struct {
 		got    response
 		status int
@@ -152,7 +152,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{w.get("?q=%zz"), 400, "cannot be read"},
 		{w.get("?q=a%00b"), 400, "control character"},
 		{w.get("?q=%ff"), 400, "not UTF-8"},
-		{w.get("?q=" + strings.Repeat("a", 1201)), 400, "longer than 1200"},
+		{w.get("?q=" + strings.Repeat("a", 1201)), 400, "too large: it has 1201 bytes, and the limit is 1200"},
 		{w.get("?q=" + strings.Repeat("a", 17<<10)), 414, "longer than 16 KiB"},
 		{w.get("runs?state=lost"), 400, `no state "lost"`},
 		{w.get("runs?state=completed&cause=drift"), 400, "Only parked runs"},
@@ -163,6 +163,12 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{w.do(http.MethodDelete, retry, "", ""), 405, "does not take DELETE"},
 		{w.do(http.MethodPost, retry, "text/plain", "reason=x"), 415, "Send a form"},
 		{w.post(retry, `{"raeson":"x"}`), 400, "raeson"},
+		{w.post(retry, `{"Reason":"x"}`), 400, "Reason"},
+		{w.post(retry, `{"reason":"x","reason":"y"}`), 400, "duplicate"},
+		{w.post(retry, "{\"reason\":\"\xff\"}"), 400, "invalid UTF-8"},
+		{w.post(retry, `{"reason":"x"} {}`), 400, "cannot be read"},
+		{w.submit(settle, "reason", "x", "attempts", "1", "happened", "true", "result", `{"a":1,"a":2}`), 400, "duplicate"},
+		{w.submit(settle, "reason", "x", "attempts", "1", "happened", "true", "result", "\"\xff\""), 400, "invalid UTF-8"},
 		{w.submit(retry, "reason", " \r\n"), 400, "Give a reason"},
 		{w.submit(retry, "reason", strings.Repeat("x", 4097)), 400, "at most 4096"},
 		{w.submit(retry, "reason", strings.Repeat("x", 1<<20)), 413, "larger than 1 MiB"},

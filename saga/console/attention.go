@@ -16,12 +16,12 @@ const (
 var unfinished = []saga.State{saga.Running, saga.Waiting, saga.Parked}
 
 type attentionPage struct {
-	Totals totals  `json:"totals"`
-	Groups []group `json:"groups"`
+	Totals totals      `json:"totals"`
+	Groups list[group] `json:"groups"`
 	// Ungrouped is how many parked runs are in no group, as there are too many.
-	Ungrouped int64        `json:"ungrouped"`
-	Counts    []saga.Count `json:"counts"`
-	Sections  sections     `json:"views"`
+	Ungrouped int64            `json:"ungrouped"`
+	Counts    list[saga.Count] `json:"counts"`
+	Sections  sections         `json:"views"`
 }
 
 type totals struct {
@@ -36,11 +36,11 @@ type group struct {
 	Kind string `json:"kind"` // expiring, unregistered, parked or unknown
 	Code string `json:"code,omitempty"`
 	Cause
-	Count    int64       `json:"count"`
-	Runs     []saga.Info `json:"runs"`
-	URL      string      `json:"url"`
-	RetryURL string      `json:"retry_url,omitempty"`
-	Tone     Tone        `json:"-"`
+	Count    int64           `json:"count"`
+	Runs     list[saga.Info] `json:"runs"`
+	URL      string          `json:"url"`
+	RetryURL string          `json:"retry_url,omitempty"`
+	Tone     Tone            `json:"-"`
 }
 
 func (c *console) home(r *request) (*reply, error) {
@@ -132,6 +132,9 @@ func (c *console) groupParked(r *request, page *attentionPage) error {
 func (c *console) parkedGroup(run saga.Info) group {
 	code := codeOf(run)
 	g := group{Kind: "parked", Code: code, Cause: c.parkedBy(run.Cause), Tone: Warning, URL: address("runs?state=parked", "cause", code)}
+	if _, differs := ifCancelled[code]; differs { // a listing does not say which are
+		g.Advice += " A retry does not move a cancelled run forward: see its page."
+	}
 	// Without a code the filter would take every parked run, and an expired
 	// key only parks again.
 	if code != "" && code != codeExpired {

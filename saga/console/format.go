@@ -12,20 +12,21 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 var helpers = template.FuncMap{
 	"about":    about,
 	"address":  address,
 	"brief":    brief,
-	"clip":     clip,
+	"shorten":  shorten,
 	"sentence": sentence,
 	"neat":     func(text string) string { return valueOf([]byte(text), longValue, "").Text },
 	"took":     took,
 	"comma":    humanize.Comma,
 	"plural":   plural,
 	"size":     func(n int) string { return humanize.Bytes(uint64(n)) },
-	"tone":     func(state any) Tone { return cmp.Or(tones[fmt.Sprint(state)], Neutral) },
+	"tone":     toneOf,
 }
 
 // pair hands a value and its frame to a nested template, which takes one argument.
@@ -37,12 +38,19 @@ type pair struct {
 // With pairs a value with the frame.
 func (f *frame) With(v any) pair { return pair{f, v} }
 
-// tones colours the states of runs and steps, and the outcomes of attempts.
-var tones = map[string]Tone{
-	"completed": Good, "done": Good, "borrowed": Good, "found": Good,
-	"running": Busy, "waiting": Busy, "pending": Busy, "later": Busy,
-	"unknown": Warning, "duplicate": Warning, "parked": Warning,
-	"rejected": Danger,
+// toneOf colours the state of a run or a step, or the outcome of a call.
+func toneOf(state any) Tone {
+	switch fmt.Sprint(state) {
+	case string(saga.Completed), string(journal.PhaseDone), string(journal.PhaseBorrowed), outcomeFound:
+		return Good
+	case string(saga.Running), string(saga.Waiting), string(journal.PhaseSettled), string(saga.KindPending), string(saga.KindLater):
+		return Busy
+	case string(saga.Parked), string(journal.PhaseUnknown), string(saga.KindDuplicate):
+		return Warning
+	case string(saga.Rejected):
+		return Danger
+	}
+	return Neutral
 }
 
 // CanAct reports whether to offer actions.
@@ -97,7 +105,7 @@ func (f *frame) Summary(run saga.Info) string {
 // brief writes an error without its code, which is for programs.
 func brief(err *saga.Error, limit int) string {
 	plain := saga.Error{Kind: err.Kind, Step: err.Step, Message: cmp.Or(err.Message, err.Code)}
-	return clip(plain.Error(), limit)
+	return shorten(plain.Error(), limit)
 }
 
 func took(d time.Duration) string {
@@ -124,8 +132,8 @@ func plural(n int, noun string) string {
 	return humanize.Comma(int64(n)) + " " + noun
 }
 
-// clip cuts text to about limit bytes, and marks the cut.
-func clip(text string, limit int) string {
+// shorten cuts text to about limit bytes, and marks the cut.
+func shorten(text string, limit int) string {
 	if len(text) <= limit {
 		return text
 	}

@@ -208,7 +208,7 @@ func TestAPrunedRunKeepsItsResult(t *testing.T) {
 	w := inMemory(t)
 	w.start("a", "send", nil, saga.Completed)
 	eventually(t, func() bool { n, _ := w.worker.Prune(t.Context(), 0, 10); return n == 1 })
-	assert.Regexp(t, "history was pruned.*send ok", w.page(at("run", "a")).text())
+	assert.Regexp(t, "history was pruned.*Documents are kept.*send ok", w.page(at("run", "a")).text())
 }
 
 // fanOut parks a run named wide on the last of so many steps.

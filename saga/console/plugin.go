@@ -3,10 +3,12 @@ package console
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
 	"net/url"
+	"reflect"
 	"regexp"
 	"time"
 
@@ -80,7 +82,8 @@ type Section struct {
 	Text  string
 	Links []Link
 
-	// Name and Data are the section's member in the JSON form of the page.
+	// Name and Data are the section's member in the JSON form of the page, as
+	// encoding/json writes it.
 	Name string
 	Data any
 }
@@ -160,11 +163,14 @@ type sections []Section
 func (s sections) MarshalJSON() ([]byte, error) {
 	members := map[string]any{}
 	for _, section := range s {
-		if section.Data != nil {
-			members[cmp.Or(section.Name, section.Title)] = section.Data
+		switch name, data := cmp.Or(section.Name, section.Title), reflect.ValueOf(section.Data); {
+		case data.Kind() == reflect.Slice && data.IsNil():
+			members[name] = []any{}
+		case data.IsValid():
+			members[name] = section.Data
 		}
 	}
-	return marshal(members)
+	return json.Marshal(members)
 }
 
 func (c *console) sectionsOf(r *request, report *saga.Report) sections {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"crypto/sha256"
 	"embed"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"html/template"
@@ -15,10 +16,6 @@ import (
 	"strings"
 	"time"
 	"unicode"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"github.com/folio/folio/saga"
 )
@@ -90,7 +87,7 @@ func (c *console) write(w http.ResponseWriter, r *request, rep *reply) {
 			rep.json = rep.data
 		}
 		kind = "application/json"
-		content, err = marshal(rep.json)
+		content, err = json.Marshal(rep.json)
 	default:
 		kind = "text/html; charset=utf-8"
 		content, err = c.render(r, rep)
@@ -109,20 +106,16 @@ func (c *console) write(w http.ResponseWriter, r *request, rep *reply) {
 func (c *console) render(r *request, rep *reply) ([]byte, error) {
 	var page bytes.Buffer
 	err := templates.ExecuteTemplate(&page, rep.template+".html", &frame{
-		Title: rep.title, Route: cmp.Or(r.name, "./"), Query: clip(trim(r.values.Get("q")), maxSearch), Version: styleVersion,
+		Title: rep.title, Route: cmp.Or(r.name, "./"), Query: shorten(trim(r.values.Get("q")), maxSearch), Version: styleVersion,
 		Access: r.access, Nav: c.nav, Data: rep.data, console: c, now: time.Now(),
 	})
 	return bytes.ToValidUTF8(page.Bytes(), []byte("\uFFFD")), err
 }
 
-func marshal(v any) ([]byte, error) {
-	return json.Marshal(v, json.Deterministic(true), jsonv1.FormatDurationAsNano(true),
-		jsontext.EscapeForHTML(true), jsontext.AllowInvalidUTF8(true))
-}
+// list is a slice that is [] in JSON when it is empty, and never null.
+type list[T any] []T
 
-func unmarshal(data []byte, v any) error {
-	return json.Unmarshal(bytes.TrimPrefix(data, []byte("\uFEFF")), v, json.RejectUnknownMembers(true))
-}
+func (l list[T]) MarshalJSON() ([]byte, error) { return json.Marshal(append([]T{}, l...)) }
 
 // safeName makes a file name of stored text. It keeps the end, which has the extension.
 func safeName(name string) string {
@@ -160,6 +153,8 @@ func explain(err error) *problem {
 
 type failurePage struct {
 	Error string `json:"error"`
+	// Run is the address of the run whose state was the cause.
+	Run string `json:"-"`
 }
 
 func (c *console) failure(r *request, err error) *reply {
@@ -168,7 +163,11 @@ func (c *console) failure(r *request, err error) *reply {
 		c.log(r, err)
 		p = &problem{http.StatusInternalServerError, unrevealed}
 	}
-	return &reply{status: p.status, template: "failure", title: http.StatusText(p.status), data: failurePage{clip(p.text, 2000)}}
+	page := failurePage{Error: shorten(p.text, 2000)}
+	if p.status == http.StatusConflict && r.values.Has("saga") {
+		page.Run = RunURL(r.values.Get("saga"), r.values.Get("key"))
+	}
+	return &reply{status: p.status, template: "failure", title: http.StatusText(p.status), data: page}
 }
 
 func (c *console) log(r *request, err error) {

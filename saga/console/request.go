@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -12,10 +13,11 @@ import (
 	"strconv"
 	"strings"
 	"unicode"
-	"unicode/utf8"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/codec"
 )
 
 const (
@@ -36,6 +38,8 @@ type request struct {
 // body is what an operator says when acting.
 type body struct {
 	Reason string `json:"reason"`
+	// Version is that of the report on which the action was decided, or 0.
+	Version uint32 `json:"version"`
 	// Happened, Result and Attempts are for settling.
 	Happened *bool           `json:"happened"`
 	Result   json.RawMessage `json:"result"`
@@ -61,6 +65,12 @@ func badRequest(format string, args ...any) error {
 }
 
 func (r *request) acts() bool { return r.http.Method == http.MethodPost }
+
+// stale reports that another action has come since the request was decided on.
+// The engine refuses it, and says who did what.
+func (r *request) stale(report *saga.Report) bool {
+	return r.body.Version != 0 && int(r.body.Version) != report.Version
+}
 
 func (r *request) wantsJSON() bool {
 	accept := r.http.Header.Get("Accept")
@@ -88,7 +98,7 @@ func (r *request) parse(w http.ResponseWriter) (err error) {
 	case "application/json":
 		var data []byte
 		if data, err = io.ReadAll(r.http.Body); err == nil {
-			err = unmarshal(data, &r.body)
+			r.body, err = codec.DecodeStrict[body](bytes.TrimPrefix(data, []byte("\uFEFF")))
 		}
 	case "application/x-www-form-urlencoded":
 		err = r.parseForm()
@@ -109,6 +119,13 @@ func (r *request) parseForm() error {
 	}
 	form := r.http.PostForm
 	r.body = body{Reason: form.Get("reason"), Close: form.Get("close") == "true"}
+	if form.Has("version") {
+		version, err := strconv.ParseUint(form.Get("version"), 10, 32)
+		if err != nil {
+			return errors.New("version must be a whole number")
+		}
+		r.body.Version = uint32(version)
+	}
 	// What does not parse is missing, which the action then reports.
 	r.body.Attempts, _ = strconv.Atoi(form.Get("attempts"))
 	if happened, err := strconv.ParseBool(form.Get("happened")); err == nil {
@@ -126,12 +143,10 @@ func trim(text string) string {
 	return strings.TrimFunc(text, func(r rune) bool { return unicode.IsSpace(r) || unicode.Is(unicode.Cf, r) })
 }
 
+// checkText makes a bad request of text that no store would take.
 func checkText(what, text string, limit int) error {
-	if len(text) > limit {
-		return badRequest("The %s is longer than %d bytes.", what, limit)
-	}
-	if !utf8.ValidString(text) || strings.ContainsFunc(text, unicode.IsControl) {
-		return badRequest("The %s has a control character or is not UTF-8.", what)
+	if err := driver.CheckText(what, text, limit); err != nil {
+		return badRequest("%s", sentence(err.Error()))
 	}
 	return nil
 }

@@ -6,12 +6,15 @@ import (
 	"strconv"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 const stepsShown = 20
 
 type runPage struct {
 	Run       saga.Info       `json:"run"`
+	Version   int             `json:"version"`
+	Retryable bool            `json:"retryable"`
 	Diagnosis *Cause          `json:"diagnosis,omitempty"`
 	Labels    []string        `json:"labels,omitempty"`
 	Parent    *saga.Ref       `json:"parent,omitempty"`
@@ -24,9 +27,9 @@ type runPage struct {
 	Sections  sections        `json:"views"`
 
 	// Doubtful is the first step that can be settled.
-	Doubtful  *stepRow `json:"-"`
-	Retryable bool     `json:"-"`
-	Notice    string   `json:"-"`
+	Doubtful    *stepRow `json:"-"`
+	Cancellable bool     `json:"-"`
+	Notice      string   `json:"-"`
 }
 
 // stepRow is a step without its values, which may be huge.
@@ -34,6 +37,7 @@ type stepRow struct {
 	ID         int    `json:"id"`
 	Name       string `json:"name"`
 	Key        string `json:"key"`
+	CallKey    string `json:"call_key,omitempty"`
 	Undo       bool   `json:"undo,omitzero"`
 	State      string `json:"state"`
 	Attempts   int    `json:"attempts"`
@@ -42,14 +46,17 @@ type stepRow struct {
 	SettleURL  string `json:"-"`
 }
 
+// Unknown reports that the step may have happened.
+func (s stepRow) Unknown() bool { return s.State == string(journal.PhaseUnknown) }
+
 func rowOf(run saga.Info, s *saga.StepReport) stepRow {
 	id := strconv.Itoa(s.ID)
-	return stepRow{s.ID, s.Name, s.Key, s.Undo, s.State, s.Attempts, s.Settleable, about("step", run, "step", id), about("settle", run, "step", id)}
+	return stepRow{s.ID, s.Name, s.Key, s.CallKey, s.Undo, s.State, s.Attempts, s.Settleable, about("step", run, "step", id), about("settle", run, "step", id)}
 }
 
 // window is one page of a list that may be very long.
 type window[T any] struct {
-	Items []T `json:"items"`
+	Items list[T] `json:"items"`
 	// First and Last count from 1.
 	First    int    `json:"first"`
 	Last     int    `json:"last"`
@@ -89,10 +96,10 @@ func (c *console) run(r *request) (*reply, error) {
 	}
 	run := report.Info
 	page := runPage{
-		Run: run, Diagnosis: c.diagnose(run), Labels: report.Labels, Parent: report.Parent, Pruned: report.Pruned,
+		Run: run, Version: report.Version, Diagnosis: c.diagnose(report), Labels: report.Labels, Parent: report.Parent, Pruned: report.Pruned,
 		Input:     valueOf(report.Input, longValue, about("download", run, "part", "input")),
 		Result:    valueOf(report.Result, longValue, about("download", run, "part", "result")),
-		Retryable: retryable(run.State), Notice: notices[r.values.Get("done")],
+		Retryable: report.Retryable, Cancellable: !cancelled(report) || closable(run), Notice: notices[r.values.Get("done")],
 	}
 	if page.Notice != "" && !run.State.Finished() {
 		page.Notice += " Reload to follow the run."
@@ -111,7 +118,7 @@ func (c *console) run(r *request) (*reply, error) {
 		return nil, err
 	}
 	page.Sections = c.sectionsOf(r, report)
-	return &reply{template: "run", title: clip(run.Key.String(), 80), data: page}, nil
+	return &reply{template: "run", title: shorten(run.Key.String(), 80), data: page}, nil
 }
 
 // byUrgency keeps the order of steps that fit on one page. Of more, it puts

@@ -85,8 +85,8 @@ func resumable(filter saga.Filter) (saga.Filter, bool) {
 func retryable(state saga.State) bool { return state == saga.Parked || state == saga.Waiting }
 
 type runsPage struct {
-	Runs []saga.Info `json:"runs"`
-	Next string      `json:"next,omitempty"`
+	Runs list[saga.Info] `json:"runs"`
+	Next string          `json:"next,omitempty"`
 
 	Selection selection `json:"-"`
 	Choices   []choice  `json:"-"`

@@ -15,9 +15,9 @@ const (
 )
 
 type searchPage struct {
-	Query    string      `json:"query"`
-	Runs     []saga.Info `json:"runs"`
-	Sections sections    `json:"views"`
+	Query    string          `json:"query"`
+	Runs     list[saga.Info] `json:"runs"`
+	Sections sections        `json:"views"`
 }
 
 func (c *console) search(r *request) (*reply, error) {
@@ -65,5 +65,5 @@ func (c *console) search(r *request) (*reply, error) {
 			}
 		}
 	}
-	return &reply{template: "search", title: clip(page.Query, 80), data: page}, nil
+	return &reply{template: "search", title: shorten(page.Query, 80), data: page}, nil
 }

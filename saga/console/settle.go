@@ -1,14 +1,15 @@
 package console
 
 import (
+	"bytes"
 	"cmp"
+	"encoding/json"
 	"net/http"
-	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
 // settleQuestion is what an operator needs in order to look a step up.
@@ -31,28 +32,33 @@ func (c *console) settle(r *request) (*reply, error) {
 		return nil, err
 	}
 	run := report.Info
+	var unfit error
 	if !step.Settleable {
-		return nil, refuse(http.StatusConflict, "There is nothing to settle just now: the step %s is %s, and its run is %s.", step.Name, step.State, run.State)
+		unfit = refuse(http.StatusConflict, "There is nothing to settle just now: the step %s is %s, and its run is %s.", step.Name, step.State, run.State)
 	}
+	// A step that is settled and can be again had its result refused.
+	inDoubt := phaseOf(step) == journal.PhaseUnknown || phaseOf(step) == journal.PhaseSettled && !run.Unknown.IsZero()
 	question := &settleQuestion{
-		Step: rowOf(run, step), Destination: step.Destination, InDoubt: step.State == "unknown",
+		Step: rowOf(run, step), Destination: step.Destination, InDoubt: inDoubt,
 		Hint: cmp.Or(c.results[step.Name], "JSON, as the step returns it, or {} if it returns nothing."), Sections: c.sectionsOf(r, report),
 		Happened: r.body.Happened != nil && *r.body.Happened, Result: string(r.body.Result),
 	}
 	page := &confirmation{
 		Question: "What became of the step " + step.Name + "?",
 		Effect:   "Check on the other side first. The run takes your word and goes on, so a wrong answer can lose the work or do it twice.",
-		Runs:     []saga.Info{run}, Settle: question, Button: "Settle", Back: about("run", run),
+		Settle:   question, Button: "Settle",
 	}
-	if !r.acts() {
-		return page.reply(), nil
-	}
-	return c.perform(r, page, func(action saga.Action) (*reply, error) {
+	return c.confirm(r, report, page, unfit, func(action saga.Action) error {
 		settlement, err := settlementOf(r.body, step)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		return recorded(r, run), c.Engine.Settle(r.ctx, run.Saga, run.Key, settlement, action)
+		// Or a form sent late would vouch for an attempt that nobody checked.
+		if settlement.Attempts != step.Attempts && !r.stale(report) {
+			return refuse(http.StatusConflict, "Nothing was done: the step has had %s, and your answer is about %d. Check again before you settle it.",
+				plural(step.Attempts, "attempt"), settlement.Attempts)
+		}
+		return c.Engine.Settle(r.ctx, run.Saga, run.Key, settlement, action)
 	})
 }
 
@@ -61,10 +67,6 @@ func settlementOf(b body, step *saga.StepReport) (saga.Settlement, error) {
 	switch {
 	case b.Happened == nil:
 		return settlement, badRequest("Say whether it happened.")
-	case b.Attempts != step.Attempts:
-		// Or a form sent late or twice would vouch for an attempt that nobody checked.
-		return settlement, refuse(http.StatusConflict,
-			"Nothing was done: the step has had %s, and your answer is about %d. Check again before you settle it.", plural(step.Attempts, "attempt"), b.Attempts)
 	case !*b.Happened && b.Result != nil:
 		return settlement, badRequest("A step that did not happen has no result. Clear it, or say that it happened.")
 	case !*b.Happened:
@@ -75,10 +77,12 @@ func settlementOf(b body, step *saga.StepReport) (saga.Settlement, error) {
 	case b.Result == nil:
 		return settlement, badRequest("Give the step's result as JSON.")
 	}
-	result := jsontext.Value(slices.Clone(b.Result))
-	if err := result.Compact(jsontext.AllowDuplicateNames(false), jsontext.AllowInvalidUTF8(false)); err != nil {
+	// The codec also refuses a repeated member and text that is not UTF-8.
+	var result bytes.Buffer
+	_, err := codec.DecodeStrict[codec.Raw](b.Result)
+	if err = cmp.Or(err, json.Compact(&result, b.Result)); err != nil {
 		return settlement, badRequest("The result is not JSON: %s.", strings.TrimPrefix(err.Error(), "jsontext: "))
 	}
-	settlement.Result = []byte(result)
+	settlement.Result = result.Bytes()
 	return settlement, nil
 }

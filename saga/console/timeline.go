@@ -7,9 +7,17 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/internal/journal"
 )
 
-const entriesShown = 40
+const (
+	entriesShown = 40
+	outcomeFound = "found" // of a look-up that has a result
+)
+
+func typeOf(ev *saga.Event) journal.EventType { return journal.EventType(ev.Type) }
+
+func phaseOf(step *saga.StepReport) journal.Phase { return journal.Phase(step.State) }
 
 // entry is one line of a timeline: an event, or a call with its outcome.
 type entry struct {
@@ -35,7 +43,9 @@ type entry struct {
 }
 
 // Quiet reports an entry that is only the engine's bookkeeping.
-func (e entry) Quiet() bool { return e.Type == "resume" || e.Outcome == string(saga.Waiting) }
+func (e entry) Quiet() bool {
+	return e.Type == string(journal.EventResume) || e.Outcome == string(saga.Waiting)
+}
 
 // span is the indexes of the events that open and close an entry.
 type span struct{ open, close int }
@@ -45,22 +55,23 @@ type span struct{ open, close int }
 func timeline(r *request, report *saga.Report, step int, base string) (window[entry], error) {
 	var spans []span
 	calls := map[int]int{} // for a step, its span that has no outcome yet
-	for i, ev := range report.Events {
+	for i := range report.Events {
+		ev := &report.Events[i]
 		if step != 0 && ev.Step != step {
 			continue
 		}
-		switch ev.Type {
-		case "attempt", "find":
+		switch typeOf(ev) {
+		case journal.EventAttempt, journal.EventFind:
 			calls[ev.Step] = len(spans)
-		case "result", "error", "absent":
+		case journal.EventResult, journal.EventError, journal.EventAbsent:
 			if call, open := calls[ev.Step]; open {
 				spans[call].close = i
 				delete(calls, ev.Step)
 				continue
 			}
-		case "cancel":
+		case journal.EventCancel:
 			// The stretch that a cancel wakes is what writes it down.
-			if last := len(spans) - 1; last >= 0 && report.Events[spans[last].open].Type == "resume" {
+			if last := len(spans) - 1; last >= 0 && typeOf(&report.Events[spans[last].open]) == journal.EventResume {
 				spans = slices.Insert(spans, last, span{i, i})
 				continue
 			}
@@ -74,36 +85,36 @@ func entryOf(report *saga.Report, s span) entry {
 	open, end := &report.Events[s.open], &report.Events[s.close]
 	e := entry{Type: open.Type, At: open.At, Replays: open.Replays, By: open.By, Why: open.Why, TraceID: open.TraceID, Due: end.Due}
 	step := stepOf(report, open.Step)
-	if step != nil && open.Type != "release" && open.Type != "unwind" {
+	if step != nil && typeOf(open) != journal.EventRelease && typeOf(open) != journal.EventUnwind {
 		e.Step = new(rowOf(report.Info, step))
 	}
-	if open.Type == "attempt" {
+	if typeOf(open) == journal.EventAttempt {
 		e.Attempt = open.Attempt
 	}
 	e.Text = textOf(open, step)
 
-	switch end.Type {
-	case "result":
-		e.Outcome = "done"
-		if open.Type == "find" {
-			e.Outcome = "found"
+	switch typeOf(end) {
+	case journal.EventResult:
+		e.Outcome = string(journal.PhaseDone)
+		if typeOf(open) == journal.EventFind {
+			e.Outcome = outcomeFound
 		}
 		if result := string(step.Result[:min(len(step.Result), 5)]); result != "null" && result != "{}" {
 			e.Result = valueOf(step.Result, shortValue, stepFile(report, step, "result"))
 		}
-	case "absent":
-		e.Outcome = "absent"
-	case "error":
+	case journal.EventAbsent:
+		e.Outcome = end.Type
+	case journal.EventError:
 		e.Outcome = string(end.Err.Kind)
-	case "release":
+	case journal.EventRelease:
 		e.Outcome = string(end.State)
 	}
 	if end.Err != nil && !repeats(report.Events, s.close) {
-		e.Code, e.Message = end.Err.Code, clip(end.Err.Message, 600)
+		e.Code, e.Message = end.Err.Code, shorten(end.Err.Message, 600)
 		e.Reply = valueOf([]byte(end.Err.Detail), shortValue, about("download", report.Info, "part", "reply", "event", strconv.Itoa(s.close)))
 	}
 	// A crash is noticed by the next process, long after the call ended.
-	if open != end && e.Code != "crash" {
+	if open != end && e.Code != string(journal.CodeCrash) {
 		e.Took = max(end.At.Sub(open.At), 1)
 	}
 	return e
@@ -111,40 +122,46 @@ func entryOf(report *saga.Report, s span) entry {
 
 // repeats reports that an event of the run only passes on the error just before it.
 func repeats(events []saga.Event, i int) bool {
-	return events[i].Type != "error" && i > 0 && events[i-1].Err != nil && events[i-1].Err.Message == events[i].Err.Message
+	return typeOf(&events[i]) != journal.EventError && i > 0 && events[i-1].Err != nil && events[i-1].Err.Message == events[i].Err.Message
 }
 
 var (
-	eventTexts = map[string]string{
-		"start": "Run started", "find": "look-up", "unwind": "Stopped going forward", "undone": "undone",
-		"retry": "Retried", "cancel": "Asked to cancel",
+	eventTexts = map[journal.EventType]string{
+		journal.EventStart:  "Run started",
+		journal.EventFind:   "look-up",
+		journal.EventReopen: "taken up again, as an undo needs it",
+		journal.EventUnwind: "Stopped going forward",
+		journal.EventUndone: "undone",
+		journal.EventRetry:  "Retried",
+		journal.EventCancel: "Asked to cancel",
 	}
 	resumeTexts = map[string]string{
-		"recovery": "Taken up by a process after the last one stopped", "operator": "Resumed for the operator", "wake": "Resumed",
+		journal.ReasonRecovery: "Taken up by a process after the last one stopped",
+		journal.ReasonOperator: "Resumed for the operator",
 	}
 )
 
 func textOf(ev *saga.Event, step *saga.StepReport) string {
-	switch ev.Type {
-	case "attempt":
+	switch typeOf(ev) {
+	case journal.EventAttempt:
 		return "attempt " + strconv.Itoa(ev.Attempt)
-	case "resume":
+	case journal.EventResume:
 		text := cmp.Or(resumeTexts[ev.Why], "Resumed")
 		if ev.Replays > 0 {
 			text += ", replaying " + plural(ev.Replays, "finished step")
 		}
 		return text
-	case "release":
+	case journal.EventRelease:
 		return "Run " + string(ev.State)
-	case "result":
-		if step.State == "borrowed" {
+	case journal.EventResult:
+		if phaseOf(step) == journal.PhaseBorrowed {
 			return "replayed from another run"
 		}
-	case "settle":
+	case journal.EventSettle:
 		if ev.Happened {
 			return "settled as having happened"
 		}
 		return "settled as not having happened"
 	}
-	return eventTexts[ev.Type]
+	return eventTexts[typeOf(ev)]
 }

@@ -1,10 +1,10 @@
 package console
 
 import (
+	"bytes"
+	"encoding/json"
 	"net/http"
 	"strconv"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/folio/folio/saga"
 )
@@ -28,14 +28,15 @@ func valueOf(data []byte, limit int, url string) *value {
 	if len(data) == 0 {
 		return nil
 	}
-	shown := jsontext.Value(data[:min(len(data), limit+1)])
+	shown := data[:min(len(data), limit+1)]
 	if len(shown) <= limit {
 		// Deep nesting grows when indented, and a reply need not be JSON.
-		if neat := shown.Clone(); neat.Indent(jsontext.WithIndent("  ")) == nil && len(neat) <= 2*limit {
-			return &value{Text: string(neat), Size: len(data), URL: url}
+		var neat bytes.Buffer
+		if json.Indent(&neat, shown, "", "  ") == nil && neat.Len() <= 2*limit {
+			return &value{Text: neat.String(), Size: len(data), URL: url}
 		}
 	}
-	return &value{Text: clip(string(shown), limit), Cut: len(data) > limit, Size: len(data), URL: url}
+	return &value{Text: shorten(string(shown), limit), Cut: len(data) > limit, Size: len(data), URL: url}
 }
 
 func stepFile(report *saga.Report, step *saga.StepReport, part string) string {

@@ -12,6 +12,7 @@ import (
 	"net/http/httptest"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -243,6 +244,18 @@ var (
 	tags  = regexp.MustCompile(`<[^>]*>`)
 	links = regexp.MustCompile(`(?:href|src|action)="([^"]*)"`)
 )
+
+var hidden = regexp.MustCompile(`<input type="hidden" name="(\w+)" value="([^"]*)">`)
+
+// open loads a form, and returns what submits it, now or later, with a reason.
+func (c *client) open(path string) func(pairs ...string) response {
+	c.t.Helper()
+	fields := []string{"reason", "a test"}
+	for _, match := range hidden.FindAllStringSubmatch(c.page(path).Body, -1) {
+		fields = append(fields, match[1], match[2])
+	}
+	return func(pairs ...string) response { return c.submit(path, slices.Concat(fields, pairs)...) }
+}
 
 // text is the page as a person reads it.
 func (r response) text() string {

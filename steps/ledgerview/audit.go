@@ -40,7 +40,7 @@ func (v views) series(ctx context.Context, query url.Values) (console.Page, erro
 	if len(books) == 0 {
 		table.Note = "No series has given out a number yet."
 	}
-	list := bookList{Items: books[min(skip, int64(len(books))):]}
+	list := bookList{Items: orEmpty(books[min(skip, int64(len(books))):])}
 	if len(list.Items) > pageSize {
 		list.Items, list.Next = list.Items[:pageSize], fmt.Sprint("series?skip=", skip+pageSize)
 		table.Links = []console.Link{{Text: "Next", URL: list.Next}}
@@ -81,7 +81,7 @@ func (v views) audit(ctx context.Context, query url.Values) (page console.Page, 
 		here, other, reach = other.URL, console.Link{Text: "Every number", URL: here}, checkedAtOnce
 	}
 	from := func(after int64) string { return here + "&after=" + strconv.FormatInt(max(after, 0), 10) }
-	s := stretch{Book: book}
+	s := stretch{Book: book, Lines: []steps.Line{}}
 	if s.After, err = number(query, "after", max(book.Last-reach, 0)); err != nil {
 		return page, err
 	}

@@ -71,7 +71,7 @@ func (s survey) table(entries []steps.Entry, limit int, more console.Link, note 
 	} else if s.stale {
 		table.Facts = []console.Fact{fact("Last checked", console.Cell{Time: s.at})}
 	}
-	list := unfiled{Items: entries[:min(len(entries), limit)], AsOf: s.at}
+	list := unfiled{Items: orEmpty(entries[:min(len(entries), limit)]), AsOf: s.at}
 	if len(entries) > limit {
 		list.Next, table.Links = more.URL, []console.Link{more}
 	}

@@ -81,3 +81,11 @@ func entryTable(title, name string, entries []steps.Entry) console.Section {
 	}
 	return table
 }
+
+// orEmpty makes a list of nothing [] in JSON, and not null.
+func orEmpty[T any](list []T) []T {
+	if list == nil {
+		return []T{}
+	}
+	return list
+}
