@@ -2,6 +2,9 @@ package docs
 
 import (
 	"os/exec"
+	"path"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -45,4 +48,64 @@ func TestImportsRunOneWay(t *testing.T) {
 			}
 		}
 	}
+}
+
+// imports returns what the files of each package that matches import themselves.
+func imports(t *testing.T, patterns ...string) map[string][]string {
+	list := exec.Command("go", append([]string{"list", "-f", `{{.ImportPath}} {{join .Imports " "}}`}, patterns...)...)
+	list.Dir = ".."
+	out, err := list.Output()
+	require.NoError(t, err)
+	all := map[string][]string{}
+	for line := range strings.Lines(string(out)) {
+		fields := strings.Fields(line)
+		all[strings.TrimPrefix(fields[0], module)] = fields[1:]
+	}
+	return all
+}
+
+func TestTheEnginesPackagesImportOneWay(t *testing.T) {
+	// Each may import only those listed for it, all of which come before it.
+	allowed := map[string]string{
+		"driver":    "",
+		"hook":      "",
+		"modeltest": "",
+		"codec":     "driver",
+		"journal":   "driver keys",
+		"observe":   "driver telemetry",
+		"commit":    "driver journal",
+		"records":   "driver journal codec commit",
+		"queue":     "driver journal commit records",
+	}
+	for pkg, imported := range imports(t, "./saga/driver", "./saga/internal/...") {
+		require.Contains(t, allowed, path.Base(pkg), "give the new package its place")
+		for _, dep := range imported {
+			if strings.HasPrefix(dep, module) {
+				assert.Contains(t, strings.Fields(allowed[path.Base(pkg)]), path.Base(dep), "%s imports it", pkg)
+			}
+		}
+	}
+}
+
+func TestTheJournalHasNoIOLockClockOrSpan(t *testing.T) {
+	const pure = "bytes|cmp|crypto/sha256|encoding/(binary|hex)|errors|fmt|hash/maphash|iter|maps|math|slices|strconv|strings|sync|time"
+	for _, dep := range imports(t, "./saga/internal/journal")["saga/internal/journal"] {
+		assert.Regexp(t, "^("+pure+"|"+experimentalJSON+".*|"+module+"(keys|saga/driver))$", dep)
+	}
+	// Of these three it needs only types, arithmetic, formatting and a pool of buffers.
+	code := sources(t, "../saga/internal/journal", func(path string) bool { return !strings.HasSuffix(path, "_test.go") })
+	impure := regexp.MustCompile(`\b(time\.(Now|Since|Until|Sleep|After|Tick|New)|fmt\.(F?[Pp]rint|F?[Ss]can)|sync\.(RW)?Mutex)\w*`)
+	assert.Empty(t, impure.FindAllString(code, -1))
+}
+
+const experimentalJSON = "github.com/go-json-experiment/json"
+
+func TestOnlyTheCodecAndTheJournalImportTheExperimentalJSON(t *testing.T) {
+	var users []string
+	for pkg, imported := range imports(t, "./...") {
+		if slices.ContainsFunc(imported, func(dep string) bool { return strings.HasPrefix(dep, experimentalJSON) }) {
+			users = append(users, pkg)
+		}
+	}
+	assert.ElementsMatch(t, []string{"saga/internal/codec", "saga/internal/journal"}, users)
 }
