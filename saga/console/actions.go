@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strconv"
@@ -65,7 +66,17 @@ func (c *console) perform(r *request, form *confirmation, act func(saga.Action) 
 func (c *console) confirm(r *request, report *saga.Report, page *confirmation, unfit error, act func(saga.Action) error) (*reply, error) {
 	page.Runs, page.Version, page.Back = list[saga.Info]{report.Info}, report.Version, about("run", report.Info)
 	if !r.acts() {
-		return page.reply(), unfit
+		// The link has the version too, as Back may load the form afresh.
+		read, err := r.number("version", report.Version)
+		switch {
+		case err != nil:
+			return nil, err
+		case read != report.Version:
+			return nil, refuse(http.StatusConflict, "The run %s has changed since it was read.%s", report.Key, lastAction(report))
+		case unfit != nil:
+			return nil, refuse(http.StatusConflict, "%v%s", unfit, lastAction(report))
+		}
+		return page.reply(), nil
 	}
 	recorded := &reply{redirect: address(page.Back, "done", r.name), json: map[string]string{"recorded": r.name, "url": page.Back}}
 	if unfit != nil || r.stale(report) {
@@ -75,6 +86,16 @@ func (c *console) confirm(r *request, report *saga.Report, page *confirmation, u
 		action.Version = int(r.body.Version)
 		return recorded, act(action)
 	})
+}
+
+// lastAction is a sentence to append on who last acted on a run, or nothing.
+func lastAction(report *saga.Report) string {
+	for _, ev := range slices.Backward(report.Events) {
+		if ev.By != "" {
+			return fmt.Sprintf(" The last action was by %s: %s (%s).", ev.By, strings.ToLower(textOf(&ev, nil)), ev.Why)
+		}
+	}
+	return ""
 }
 
 func (c *console) retry(r *request) (*reply, error) {

@@ -2,6 +2,7 @@ package console
 
 import (
 	"cmp"
+	"encoding/json"
 	"slices"
 	"strconv"
 
@@ -38,6 +39,7 @@ type stepRow struct {
 	Name       string `json:"name"`
 	Key        string `json:"key"`
 	CallKey    string `json:"call_key,omitempty"`
+	Wire       bool   `json:"-"` // CallKey is known to be the one that was sent
 	Undo       bool   `json:"undo,omitzero"`
 	State      string `json:"state"`
 	Attempts   int    `json:"attempts"`
@@ -49,9 +51,18 @@ type stepRow struct {
 // Unknown reports that the step may have happened.
 func (s stepRow) Unknown() bool { return s.State == string(journal.PhaseUnknown) }
 
-func rowOf(run saga.Info, s *saga.StepReport) stepRow {
-	id := strconv.Itoa(s.ID)
-	return stepRow{s.ID, s.Name, s.Key, s.CallKey, s.Undo, s.State, s.Attempts, s.Settleable, about("step", run, "step", id), about("settle", run, "step", id)}
+func rowOf(report *saga.Report, s *saga.StepReport) stepRow {
+	run, id := report.Info, strconv.Itoa(s.ID)
+	wire := wireKey(s)
+	return stepRow{s.ID, s.Name, s.Key, cmp.Or(wire, s.CallKey), wire != "", s.Undo, s.State, s.Attempts, s.Settleable, about("step", run, "step", id), about("settle", run, "step", id, "version", strconv.Itoa(report.Version))}
+}
+
+// wireKey returns the key that a step's destination names, if any. A document
+// goes under that one, and not under Call.Key.
+func wireKey(s *saga.StepReport) string {
+	var destination struct{ Key string }
+	_ = json.Unmarshal([]byte(s.Destination), &destination) // any other text names none
+	return destination.Key
 }
 
 // window is one page of a list that may be very long.
@@ -108,9 +119,9 @@ func (c *console) run(r *request) (*reply, error) {
 		page.TraceID = report.Events[i].TraceID
 	}
 	if i := slices.IndexFunc(report.Steps, func(s saga.StepReport) bool { return s.Settleable }); i >= 0 {
-		page.Doubtful = new(rowOf(run, &report.Steps[i]))
+		page.Doubtful = new(rowOf(report, &report.Steps[i]))
 	}
-	show := func(s *saga.StepReport) stepRow { return rowOf(run, s) }
+	show := func(s *saga.StepReport) stepRow { return rowOf(report, s) }
 	if page.Steps, err = cut(r, byUrgency(report.Steps), stepsShown, 0, about("run", run), "steps", show); err != nil {
 		return nil, err
 	}
@@ -161,7 +172,7 @@ func (c *console) step(r *request) (*reply, error) {
 		return nil, err
 	}
 	page := stepPage{
-		Run: report.Info, Step: rowOf(report.Info, s), Destination: s.Destination,
+		Run: report.Info, Step: rowOf(report, s), Destination: s.Destination,
 		Input:  valueOf(s.Input, longValue, stepFile(report, s, "input")),
 		Result: valueOf(s.Result, longValue, stepFile(report, s, "result")),
 	}

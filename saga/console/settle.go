@@ -39,7 +39,7 @@ func (c *console) settle(r *request) (*reply, error) {
 	// A step that is settled and can be again had its result refused.
 	inDoubt := phaseOf(step) == journal.PhaseUnknown || phaseOf(step) == journal.PhaseSettled && !run.Unknown.IsZero()
 	question := &settleQuestion{
-		Step: rowOf(run, step), Destination: step.Destination, InDoubt: inDoubt,
+		Step: rowOf(report, step), Destination: step.Destination, InDoubt: inDoubt,
 		Hint: cmp.Or(c.results[step.Name], "JSON, as the step returns it, or {} if it returns nothing."), Sections: c.sectionsOf(r, report),
 		Happened: r.body.Happened != nil && *r.body.Happened, Result: string(r.body.Result),
 	}

@@ -86,7 +86,7 @@ func entryOf(report *saga.Report, s span) entry {
 	e := entry{Type: open.Type, At: open.At, Replays: open.Replays, By: open.By, Why: open.Why, TraceID: open.TraceID, Due: end.Due}
 	step := stepOf(report, open.Step)
 	if step != nil && typeOf(open) != journal.EventRelease && typeOf(open) != journal.EventUnwind {
-		e.Step = new(rowOf(report.Info, step))
+		e.Step = new(rowOf(report, step))
 	}
 	if typeOf(open) == journal.EventAttempt {
 		e.Attempt = open.Attempt

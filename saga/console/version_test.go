@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -58,6 +59,26 @@ func TestAFormIsRefusedOnceAnotherActionHasCome(t *testing.T) {
 	}
 }
 
+func TestBackDoesNotLoadAFormAfresh(t *testing.T) {
+	w := inMemory(t)
+	w.start("a", "send", errTimeout, saga.Parked)
+	forms := slices.DeleteFunc(w.page(at("run", "a")).links(), func(link string) bool {
+		page, _, _ := strings.Cut(link, "?")
+		return !slices.Contains([]string{"retry", "cancel", "settle"}, page)
+	})
+	require.Len(t, forms, 4)
+	for _, form := range forms {
+		w.page(form)
+	}
+	w.with("User", "day shift").open(at("retry", "a"))()
+	w.await("a", saga.Parked, "send", 1)
+	for _, form := range forms {
+		r := w.get(form)
+		assert.Equal(t, http.StatusConflict, r.Status, form)
+		assert.Contains(t, r.text(), "by day shift: retried (a test)", form)
+	}
+}
+
 func TestTheVersionIsOptionalInJSONAndNeverGuessed(t *testing.T) {
 	w := inMemory(t)
 	w.start("a", "send", errCredentials, saga.Parked)
@@ -89,7 +110,7 @@ func TestACancelledRunIsOfferedNoRetry(t *testing.T) {
 	} {
 		w := inMemory(t)
 		w.start("a", step, test.answer, saga.Parked)
-		assert.Contains(t, w.page(at("run", "a")).links(), at("retry", "a"))
+		assert.Contains(t, w.page(at("run", "a")).links(), at("retry", "a")+"&version=1")
 		w.open(at("cancel", "a"))()
 		w.await("a", saga.Parked, step, 1)
 

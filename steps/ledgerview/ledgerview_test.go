@@ -190,6 +190,7 @@ func TestASendIsSettledWithTheResultThatTheFormSuggests(t *testing.T) {
 	o.sell(sale{Key: order, Answer: "lose"})
 	const settle = "settle?saga=issue&key=pedido-1042&step=2"
 	assert.Regexp(t, `\{"id": "…"\}.*Status unknown Number FE-0001`, o.text(settle))
+	assert.Contains(t, o.text(settle), "Call key pedido-1042 Look for this on the other side.", "a document goes under its wire key")
 	require.Equal(t, http.StatusOK, o.do(settle, `{"reason":"in the portal","attempts":1,"happened":true,"result":{"id":"doc-9"}}`).status)
 	o.await("document?key=pedido-1042", "pedido-1042 sent")
 	assert.Contains(t, o.text("document?key=pedido-1042"), "Provider's id doc-9")
