@@ -73,9 +73,15 @@ type annuller struct {
 }
 
 func (an annuller) run(r *saga.Run, a Annulment) (Receipt, error) {
+	limit, err := an.limitUntilOutcome(r, a.Key(), a.Of, func(all revisions) bool {
+		return all.last(func(s *storedEntry) bool { return s.open() && s.Status != Pending }) == nil // a pending one is voided
+	})
+	if err != nil {
+		return Receipt{}, err
+	}
 	decide := saga.Step[Annulment, annulPlan]{
 		Name: "annul", Key: Annulment.Key, Private: true, AnyInput: true,
-		Local: true, Timeout: an.Timeout, Retry: an.Retry, Limit: an.PollLimit,
+		Local: true, Timeout: an.Timeout, Retry: an.Retry, Limit: limit,
 		Do: an.decide,
 		Undo: func(_ context.Context, call *saga.Call, _ Annulment, plan annulPlan) error {
 			if plan.Draft.Key.IsZero() {
@@ -95,6 +101,7 @@ func (an annuller) run(r *saga.Run, a Annulment) (Receipt, error) {
 		}
 		request.ByCredit = a.ByCredit || len(a.Body) > 0 // that body was made for the first invoice
 		decide.Key, decide.Inserted = func(a Annulment) keys.Key { return a.Key().Child(strconv.Itoa(round)) }, true
+		decide.Limit = saga.Limit{} // it polls only if a rejection was overturned meanwhile
 		plan, err = decide.Call(r, request)
 	}
 	if err != nil {
@@ -121,14 +128,7 @@ func (a Annulment) ofSale(cause error) bool {
 
 // alreadyAnnulled reports that a request would change nothing.
 func alreadyAnnulled(ctx context.Context, ledger Ledger, a Annulment) (bool, error) {
-	key := a.Of.Key
-	if key.IsZero() {
-		found, err := ledger.identified(ctx, a.Of.text())
-		if key, _ = a.Of.choose(found, anyKind); key.IsZero() { // an ambiguous reference has no key
-			return false, err
-		}
-	}
-	all, err := ledger.revisions(ctx, key)
+	all, err := ledger.referredTo(ctx, a.Of)
 	doc := a.Of.revision(all, !a.ofSale(nil))
 	return doc != nil && !doc.inForce() && !doc.open() && !all.voidable(doc) && (all.withdrawn() || !a.ofSale(nil)), err
 }

@@ -26,6 +26,10 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 	if err != nil {
 		return plan, err
 	}
+	uncounted, err := NewLedger(call.Engine()).uncountedNote(ctx, Reference{Key: key})
+	if err != nil {
+		return plan, err
+	}
 	sale := a.ofSale(call.Cause)
 	pick := func(all revisions) *storedEntry { return a.Of.revision(all, !sale) }
 	err = an.withOutcome(ctx, call, key, pick, func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) (err error) {
@@ -52,6 +56,8 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 			return revs.save(doc)
 		case doc.open():
 			return waitForOutcome()
+		case !uncounted.IsZero():
+			return errUncounted(doc.Key, uncounted)
 		}
 		plan.Draft, err = an.reserve(revs, doc, call, a)
 		return err
@@ -103,7 +109,7 @@ func (an annuller) chooseKind(doc *storedEntry, call *saga.Call, a Annulment, ke
 		obstacle = "a credit note was asked for"
 	case an.Annul == nil:
 		obstacle = an.Name + " has no annul call"
-	case len(doc.Credits) > 0:
+	case doc.shareCount() > 0:
 		obstacle = "it has been credited in part"
 	case doc.Endpoint != "" && doc.Endpoint != an.Destination(request).Endpoint:
 		obstacle = "it was sent to " + doc.Endpoint
@@ -113,7 +119,7 @@ func (an annuller) chooseKind(doc *storedEntry, call *saga.Call, a Annulment, ke
 	err := an.takes(KindCreditNote)
 	if !doc.creditable() {
 		err = fmt.Errorf("a %s cannot be credited", doc.Kind)
-	} else if doc.Total.IsZero() && len(doc.Credits) > 0 {
+	} else if doc.Total.IsZero() && doc.shareCount() > 0 {
 		err = errors.New("its total is not known; send the rest as a CreditNote with an InvoiceTotal")
 	} else if an.notes.Render == nil {
 		err = errors.New("the template has no Render for a credit note")

@@ -118,7 +118,7 @@ func TestALateRejectionOfTheNoteTakesTheAnnulmentBack(t *testing.T) {
 func TestAVoidNumberIsNeverSent(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		sim := s.withAster()
-		s.provider.Limit = saga.Limit{}
+		s.backOffAlone()
 		handle := throttle(s.open(), sim.Server, "1")
 		assert.Equal(t, steps.Void, s.result(start(s, s.annul, annulment("1"))).Status)
 

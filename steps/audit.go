@@ -88,7 +88,10 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 		default:
 			// A process that died on taking the number has yet to record it.
 			doc = cmp.Or(overturned, doc)
-			line.Entry, line.Counter = doc.entry(), counter
+			if line.Entry, err = a.entry(ctx, doc); err != nil {
+				return err
+			}
+			line.Counter = counter
 			if fault := all.fault(doc); fault != "" {
 				line.Status, line.Reason = Unexplained, fault
 			}

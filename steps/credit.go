@@ -46,15 +46,19 @@ func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Rece
 		key:   func(in T) keys.Key { return credit(in).Key },
 		check: template.inputCheck(func(in T) error { return credit(in).check() }),
 		run: func(r *saga.Run, in T) (Receipt, error) {
-			provider := template.Provider
+			provider, c := template.Provider, credit(in)
+			limit, err := provider.creditLimit(r, c)
+			if err != nil {
+				return Receipt{}, err
+			}
 			draft, err := saga.Step[Credit, Document]{
 				Name: "reserve-credit", Key: func(c Credit) keys.Key { return c.Key },
-				Local: true, Timeout: provider.Timeout, Retry: provider.Retry, Limit: provider.PollLimit,
+				Local: true, Timeout: provider.Timeout, Retry: provider.Retry, Limit: limit,
 				Do: provider.reserve,
 				Undo: func(_ context.Context, call *saga.Call, c Credit, _ Document) error {
 					return giveUp(call, c.Key)
 				},
-			}.Call(r, credit(in))
+			}.Call(r, c)
 			if err != nil {
 				return Receipt{}, err
 			}
@@ -63,11 +67,26 @@ func CreditNote[T any](credit func(T) Credit, template Template[T]) Step[T, Rece
 	}
 }
 
+// creditLimit is the limit of a step that waits for a note's invoice.
+func (p Provider) creditLimit(r *saga.Run, c Credit) (saga.Limit, error) {
+	return p.limitUntilOutcome(r, c.Key, c.Invoice, func(all revisions) bool {
+		invoice := c.Invoice.revision(all, false)
+		return invoice != nil && invoice.held() && !invoice.open()
+	})
+}
+
 // reserve enters a note in the ledger with its share, and returns its draft.
 func (p Provider) reserve(ctx context.Context, call *saga.Call, c Credit) (Document, error) {
+	uncounted, err := NewLedger(call.Engine()).uncountedNote(ctx, c.Invoice)
+	if err != nil {
+		return Document{}, err
+	}
 	return p.withInvoice(ctx, call, c, func(invoices, notes *documentTx, invoice *storedEntry) error {
 		if note := notes.get(c.Key); note != nil {
 			return because(ErrStatus, "the key %s belongs to a document that is already %s", c.Key, note.status())
+		}
+		if !uncounted.IsZero() {
+			return errUncounted(invoice.Key, uncounted)
 		}
 		if err := invoice.learnTotal(c.InvoiceTotal); err != nil {
 			return err
@@ -149,9 +168,9 @@ func (s *storedEntry) admit(amount decimal.Decimal) error {
 	switch left, some := s.remainder(); {
 	case !s.held():
 		return because(ErrStatus, "%s is %s, so there is nothing to credit", s.Key, s.Status)
-	case !some || amount.GreaterThan(left) && !s.Total.IsZero() || amount.IsZero() && len(s.Credits) > 0:
+	case !some || amount.GreaterThan(left) && !s.Total.IsZero() || amount.IsZero() && s.shareCount() > 0:
 		return because(ErrOverCredit, "%s is left of %s, which is less than %s", left, s.Key, amount)
-	case len(s.Credits) >= maxShares:
+	case s.shareCount() >= maxShares:
 		return because(ErrOverCredit, "an invoice is limited to %d credit notes", maxShares)
 	}
 	return nil

@@ -134,3 +134,36 @@ func TestRenderCannotChangeWhatANoteHasReserved(t *testing.T) {
 	assert.Len(t, o.requests(), 1)
 	assert.Empty(t, s.entry(keys.Order("1")).Credits)
 }
+
+func TestANoteWithoutRefersCountsAgainstTheOrderThatItsKeyNames(t *testing.T) {
+	s := inMemory(t)
+	s.withOffice("office", nil)
+	submit := steps.Submit(s.provider).Saga("submit")
+	s.open(submit).sold("1")
+	s.result(start(s, submit, noteOf(1, 60, steps.Reference{})))
+	assert.ErrorIs(t, second(submit.Run(s.ctx, s.engine, noteOf(2, 41, steps.Reference{}))), steps.ErrOverCredit)
+	assert.ErrorContains(t, second(submit.Run(s.ctx, s.engine, noteOf(3, 0, steps.Reference{}))), "needs a Total")
+	require.NoError(t, s.refund(refundOf("1", 4, "40")))
+}
+
+func TestNothingIsCreditedOnTopOfANoteThatCouldNotBeCounted(t *testing.T) {
+	for name, note := range map[string]steps.Document{
+		"no Total":  noteOf(1, 0, steps.Reference{Series: "invoices", Number: "1"}),
+		"no Refers": noteOf(1, 60, steps.Reference{}),
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := inMemory(t)
+			o := s.withOffice("office", nil)
+			submit := steps.Submit(s.provider).Saga("submit")
+			s.result(start(s.open(submit), submit, note))
+			s.result(start(s, submit, noteOf(2, 0, steps.Reference{Series: "another", Number: "2"})))
+			s.sold("1")
+			assert.ErrorContains(t, s.refund(refundOf("1", 3, "100")), "the note devolucion-1-1 was sent without")
+			assert.ErrorIs(t, second(s.annul.Run(s.ctx, s.engine, annulment("1"))), steps.ErrStatus)
+			assert.Len(t, o.requests(), 3)
+
+			s.sold("2")
+			s.result(start(s, s.annul, annulment("2")))
+		})
+	}
+}

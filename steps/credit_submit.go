@@ -9,10 +9,15 @@ import (
 )
 
 // countCredit gives its share to a note that is sent by Submit or Issue.
-func (p Provider) countCredit(r *saga.Run, c Credit) error {
-	_, err := saga.Step[Credit, bool]{
+func (p Provider) countCredit(r *saga.Run, note Document) error {
+	c := Credit{Key: note.Key, Invoice: note.Refers, Amount: note.Total}
+	limit, err := p.creditLimit(r, Credit{Key: c.Key, Invoice: note.invoice()})
+	if err != nil {
+		return err
+	}
+	_, err = saga.Step[Credit, bool]{
 		Name: "count-credit", Key: func(c Credit) keys.Key { return c.Key }, Private: true, Inserted: true,
-		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
+		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: limit,
 		Do: p.count,
 		Undo: func(_ context.Context, call *saga.Call, c Credit, reserved bool) error {
 			if !reserved {
@@ -33,6 +38,13 @@ func (p Provider) count(ctx context.Context, call *saga.Call, c Credit) (bool, e
 	all, err := ledger.revisions(ctx, c.Key)
 	if note := all.get(c.Key); err != nil || note != nil && (note.Reserved || note.Status != Pending) {
 		return err == nil && note.reservedBy(call.Run), err // the send replays, or says why it cannot be made
+	}
+	if c.Invoice == (Reference{}) {
+		// Its key names an order, but that may have been invoiced elsewhere.
+		c.Invoice = Document{Key: c.Key}.invoice()
+		if all, err := ledger.referredTo(ctx, c.Invoice); err != nil || all.last((*storedEntry).held) == nil {
+			return false, err
+		}
 	}
 	if c.Amount.IsZero() && c.Invoice.Key.IsZero() {
 		// With no amount and no invoice in the ledger, there is nothing to count.

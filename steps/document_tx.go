@@ -137,22 +137,12 @@ func (revs *documentTx) save(doc *storedEntry) error {
 	if err := documents.Put(revs.tx, doc.Key.Base().String(), revs.revisions); err != nil || !doc.Reserved {
 		return err
 	}
-	return edit(revs.tx, doc.Refers.Key, func(_ *documentTx, invoice *storedEntry) error {
-		share := Share{Key: doc.Key, Amount: doc.Total, Pending: doc.open()}
-		switch i := slices.IndexFunc(invoice.Credits, func(s Share) bool { return s.Key == doc.Key }); {
-		case i >= 0 && doc.uncounted():
-			invoice.Credits = slices.Delete(invoice.Credits, i, i+1)
-		case i >= 0:
-			invoice.Credits[i] = share
-		case !doc.uncounted():
-			invoice.Credits = append(invoice.Credits, share)
-		}
-		return nil
-	})
+	return saveShare(revs.tx, doc)
 }
 
-// uncounted reports that a note no longer counts against its invoice.
-func (s *storedEntry) uncounted() bool { return s.notIssued() || s.status() == Annulled }
+// atOnce is the timeout of a wait for what has changed already. With zero, the
+// engine would wait for the step's retry delay.
+const atOnce = time.Microsecond
 
 // wait suspends a step until a record that tx has read changes, and says why
 // in the run's report.

@@ -70,7 +70,7 @@ func awaitBearer(ctx context.Context, call *saga.Call, ref Reference, seen []*st
 			changed = changed || slices.ContainsFunc(all, func(b bearer) bool { return revisions(seen).get(b.Key) == nil })
 		}
 		if changed {
-			return awaitDocument(tx, call, 0)
+			return awaitDocument(tx, call, atOnce)
 		}
 		return awaitDocument(tx, call, timeout)
 	})

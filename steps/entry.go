@@ -2,7 +2,6 @@ package steps
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/shopspring/decimal"
@@ -81,18 +80,12 @@ type storedEntry struct {
 
 	VerdictHeard time.Time `json:"verdict_heard,omitzero"` // when Verdict was recorded
 
+	Unlisted shareTotals `json:"unlisted,omitzero"` // the shares that are not in Credits
+
 	// An imported invoice keeps its series and year here, since Series and Year
 	// mean that one of Folio's counters numbered it.
 	OldSeries string `json:"old_series,omitzero"`
 	OldYear   int    `json:"old_year,omitzero"`
-}
-
-func (s *storedEntry) entry() Entry {
-	e := s.Entry
-	if e.Status = s.status(); e.Status == Annulled {
-		e.Reason = s.AnnulReason
-	}
-	return e
 }
 
 func (s *storedEntry) reference() Reference {
@@ -140,24 +133,3 @@ func (s *storedEntry) awaitsVerdict() bool { return s.Status == Sent && s.Expect
 
 // creditable is true for an invoice, and for a number that may yet become one.
 func (s *storedEntry) creditable() bool { return s.Kind == KindInvoice || s.Kind == "" }
-
-// remainder returns what is left to credit, which is zero if the total is not
-// known, and whether anything is.
-func (s *storedEntry) remainder() (left decimal.Decimal, some bool) {
-	if slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Amount.IsZero() }) {
-		return decimal.Zero, false
-	}
-	left = s.Total.Sub(s.credited())
-	return decimal.Max(left, decimal.Zero), left.IsPositive() || len(s.Credits) == 0 || s.Total.IsZero()
-}
-
-func (s *storedEntry) credited() (sum decimal.Decimal) {
-	for _, share := range s.Credits {
-		sum = sum.Add(share.Amount)
-	}
-	return sum
-}
-
-func (s *storedEntry) creditPending() bool {
-	return slices.ContainsFunc(s.Credits, func(share Share) bool { return share.Pending })
-}

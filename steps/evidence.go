@@ -39,7 +39,7 @@ type Reply struct {
 func (l Ledger) Evidence(ctx context.Context, key keys.Key) (Evidence, error) {
 	all, err := l.revisions(ctx, key)
 	doc := all.get(key)
-	if _, err = entryOf(key, doc, err); err != nil || doc.Step == "" {
+	if _, err = l.entryOf(ctx, key, doc, err); err != nil || doc.Step == "" {
 		return Evidence{}, err
 	}
 	answer, err := answers.Read(ctx, l.engine, key.String())

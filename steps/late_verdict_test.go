@@ -160,3 +160,18 @@ func TestAnOperatorsMisspeltVerdictIsNotTakenForNone(t *testing.T) {
 	s.settle("issue", keys.Order("1"), "bad_value", `{"status":"rejected"}`)
 	assert.ErrorIs(t, second(s.sell(order{ID: "1"})), steps.ErrVerdict)
 }
+
+func TestAVerdictThatCannotReachADocumentFromBeforeTheWebhookIsRefused(t *testing.T) {
+	s := inMemory(t)
+	s.withOffice("office", func(r steps.Request) (steps.Receipt, error) { return steps.Receipt{ID: "doc-" + r.Number}, nil })
+	s.open().sold("1")
+	s.stop()
+	s.provider.Webhook = true
+	later := start(s.open(), s.issue, order{ID: "2"})
+	s.reaches(keys.Order("2"), steps.Sent)
+
+	accepted := steps.Verdict{Status: steps.Accepted}
+	assert.ErrorIs(t, steps.Report(s.ctx, s.engine, "office", "doc-1", accepted), steps.ErrReference)
+	require.NoError(t, steps.Report(s.ctx, s.engine, "office", "doc-2", accepted))
+	assert.Equal(t, steps.Accepted, s.result(later).Status)
+}

@@ -23,24 +23,24 @@ func NewLedger(e *saga.Engine) Ledger { return Ledger{e} }
 // Get returns the revision with exactly that key, or saga.ErrNotStored.
 func (l Ledger) Get(ctx context.Context, key keys.Key) (Entry, error) {
 	all, err := l.revisions(ctx, key)
-	return entryOf(key, all.get(key), err)
+	return l.entryOf(ctx, key, all.get(key), err)
 }
 
 // Latest returns the latest revision of a key, or saga.ErrNotStored. The next
 // has the key entry.Key.Revision(entry.Key.Version()+1).
 func (l Ledger) Latest(ctx context.Context, key keys.Key) (Entry, error) {
 	all, err := l.revisions(ctx, key)
-	return entryOf(key, all.latest(), err)
+	return l.entryOf(ctx, key, all.latest(), err)
 }
 
-func entryOf(key keys.Key, s *storedEntry, err error) (Entry, error) {
+func (l Ledger) entryOf(ctx context.Context, key keys.Key, s *storedEntry, err error) (Entry, error) {
 	switch {
 	case err != nil:
 		return Entry{}, err
 	case s == nil:
 		return Entry{}, fmt.Errorf("%w: the ledger has no document %s", saga.ErrNotStored, key)
 	}
-	return s.entry(), nil
+	return l.entry(ctx, s)
 }
 
 // Find returns every revision of the key that text spells, and then those that
@@ -48,7 +48,11 @@ func entryOf(key keys.Key, s *storedEntry, err error) (Entry, error) {
 func (l Ledger) Find(ctx context.Context, text string) (entries []Entry, err error) {
 	found, err := l.find(ctx, text)
 	for _, s := range found {
-		entries = append(entries, s.entry())
+		entry, err := l.entry(ctx, s)
+		if err != nil {
+			return nil, err
+		}
+		entries = append(entries, entry)
 	}
 	return entries, err
 }
@@ -87,7 +91,10 @@ func (l Ledger) Unfiled(ctx context.Context, since, until time.Time) iter.Seq2[E
 			for _, key := range hits {
 				all := found[key.Base().String()]
 				s := all.get(key)
-				if s != nil && all.unfiled(s) && !s.Listed.Before(since) && !s.Listed.After(until) && !yield(s.entry(), nil) {
+				if s == nil || !all.unfiled(s) || s.Listed.Before(since) || s.Listed.After(until) {
+					continue
+				}
+				if entry, err := l.entry(ctx, s); !yield(entry, err) || err != nil {
 					return false
 				}
 			}

@@ -246,7 +246,7 @@ func throttle(s *shop, sim *providertest.Server, id string) *saga.Handle[steps.R
 func TestACancelVoidsTheNumber(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		sim := s.withAster()
-		s.provider.Limit = saga.Limit{} // so that the delay holds back no other
+		s.backOffAlone()
 		handle := throttle(s.open(), sim.Server, "1")
 		require.NoError(t, s.engine.Cancel(s.ctx, "issue", keys.Order("1"), saga.Action{By: "support", Why: "a test order"}))
 		_, err := handle.Wait(s.ctx)
@@ -261,7 +261,7 @@ func TestACancelVoidsTheNumber(t *testing.T) {
 func TestAStrictSeriesWaitsForARetryWhileOthersGoOn(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		sim := s.withAster()
-		s.provider.Limit = saga.Limit{}
+		s.backOffAlone()
 		s.open().sold("before it was strict")
 		s.stop()
 		s.invoices.Strict = true

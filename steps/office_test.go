@@ -2,6 +2,7 @@ package steps_test
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"testing"
@@ -92,4 +93,17 @@ func (s *shop) unfiled() (listed []string) {
 func inMemory(t *testing.T) *shop {
 	t.Parallel()
 	return newShop(t, memory.New())
+}
+
+// backOffAlone makes a throttled send wait an hour, without holding the account's queue.
+func (s *shop) backOffAlone() {
+	send := s.provider.Send
+	s.provider.Retry = saga.Retry{Initial: time.Hour}
+	s.provider.Send = func(ctx context.Context, r steps.Request) (steps.Receipt, error) {
+		receipt, err := send(ctx, r)
+		if failure, ok := errors.AsType[*saga.Error](err); ok {
+			failure.After = 0
+		}
+		return receipt, err
+	}
 }

@@ -35,8 +35,8 @@ type Provider struct {
 	MaxBody int
 
 	// KeyLifetime, Timeout, Retry and Limit are those of the steps that call
-	// Send, Find and Annul: see saga.Step. Give Limit a Name, so that a
-	// requested delay holds back the other sends to the same endpoint too.
+	// Send, Find and Annul: see saga.Step. A Limit with no Name is the account's:
+	// it is named after the provider and its Destination's Endpoint and Credentials.
 	KeyLifetime time.Duration
 	Timeout     time.Duration
 	Retry       saga.Retry
@@ -70,7 +70,7 @@ type Provider struct {
 	// PollAfter is the wait before the first poll. Later waits grow with the
 	// document's age, up to 120 times that. The default is 5 seconds.
 	PollAfter time.Duration
-	// PollLimit bounds this process's polls.
+	// PollLimit bounds the polls. With no Name it is the account's, apart from Limit.
 	PollLimit saga.Limit
 
 	// Webhook declares that a handler passes the provider's events to Report.
@@ -108,6 +108,10 @@ type Request struct {
 	// Number is the document's number as it is printed, or empty if it has
 	// none or the provider assigns it.
 	Number string
+	// Series and NumberAt are the name of the series that gave Number, and the
+	// date that it gave with it. Poll gets neither.
+	Series   string
+	NumberAt time.Time
 	// Clave is the identity that the tax authority knows the document by, if
 	// it has one. A receiver message has none: the supplier's is in Refers.
 	Clave string

@@ -34,9 +34,16 @@ const (
 var (
 	providerIDs = saga.Table[providerID]{Name: "steps.mailboxes"}
 	// usedProviders has one record: the names of the providers that have been sent
-	// to, and whether each has had Webhook set, and so registers its ids.
-	usedProviders = saga.Table[map[string]bool]{Name: "steps.providers"}
+	// to, and how.
+	usedProviders = saga.Table[map[string]providerUse]{Name: "steps.providers"}
 )
+
+// providerUse says how documents have been sent to a provider. Only those that
+// are sent with Webhook set register their ids.
+type providerUse struct {
+	WithWebhook    bool `json:"with_webhook,omitzero"`
+	WithoutWebhook bool `json:"without_webhook,omitzero"`
+}
 
 func providerIDKey(provider, id string) string {
 	return url.PathEscape(provider) + "/" + url.PathEscape(id)
@@ -74,40 +81,45 @@ func (p *providerID) add(o idOwner) bool {
 }
 
 // keepVerdict stores a verdict under an id, if one document has the id or may
-// yet register it. kept reports whether that is so.
-func keepVerdict(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) (known providerID, kept bool, err error) {
+// yet register it. For an id that none has, use says how the provider is used.
+func keepVerdict(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) (known providerID, use providerUse, err error) {
 	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) (err error) {
 		if known, _, err = providerIDs.Get(tx, providerIDKey(provider, id)); err != nil || !verdict.given() {
 			return err
 		}
-		if kept = len(known.Others) == 0; known.Key.IsZero() {
-			var used map[string]bool
+		keep := len(known.Others) == 0
+		if known.Key.IsZero() {
+			var used map[string]providerUse
 			used, _, err = usedProviders.Get(tx, usedProvidersKey)
-			kept = used[provider] || len(used) == 0
+			use = used[provider]
+			use.WithWebhook = use.WithWebhook || len(used) == 0 // the first document may be sent so
+			keep = use.WithWebhook
 		}
-		if err != nil || !kept || !verdict.overrules(known.Verdict) {
+		if err != nil || !keep || !verdict.overrules(known.Verdict) {
 			return err
 		}
 		known.Verdict = verdict
 		return providerIDs.Put(tx, providerIDKey(provider, id), known)
 	})
-	return known, kept, err
+	return known, use, err
 }
 
 // registerProvider tells Report whether a verdict for an unknown id of this
 // provider will ever be collected.
 func (s sender) registerProvider(ctx context.Context, call *saga.Call) error {
-	if _, done := s.registered.get(call, s.Name); done {
+	if _, done := s.registered.get(call, s.Name); done || s.step == stepAnnulCall {
 		return nil
 	}
 	err := call.Engine().Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) error {
 		used, _, err := usedProviders.Get(tx, usedProvidersKey)
-		if webhook, found := used[s.Name]; err != nil || webhook || found && !s.Webhook {
+		old := used[s.Name]
+		use := providerUse{old.WithWebhook || s.Webhook, old.WithoutWebhook || !s.Webhook}
+		if err != nil || use == old {
 			return err
 		}
-		updated := map[string]bool{}
+		updated := map[string]providerUse{}
 		maps.Copy(updated, used)
-		updated[s.Name] = s.Webhook
+		updated[s.Name] = use
 		return usedProviders.Put(tx, usedProvidersKey, updated)
 	})
 	if err == nil {

@@ -97,6 +97,19 @@ func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(
 	return key, err
 }
 
+// referredTo returns the revisions of the document that a reference names, or
+// none if it names none or several.
+func (l Ledger) referredTo(ctx context.Context, ref Reference) (revisions, error) {
+	key := ref.Key
+	if key.IsZero() {
+		found, err := l.identified(ctx, ref.text())
+		if key, _ = ref.choose(found, anyKind); key.IsZero() {
+			return nil, err
+		}
+	}
+	return l.revisions(ctx, key)
+}
+
 // text is what the index is asked for.
 func (r Reference) text() string { return cmp.Or(r.Clave, r.Number) }
 

@@ -26,7 +26,7 @@ const maxEarlyPolls = 10
 // A verdict that cannot be applied is refused:
 //   - with ErrInvalid, if it is neither Accepted nor Rejected, or has no id;
 //   - with ErrReference, if the id fits several documents, or fits none and
-//     documents have been sent, but none to that provider with Webhook set;
+//     documents have been sent, but none to that provider or some without Webhook set;
 //   - with ErrStatus, if it accepts a rejected document and its At does not say
 //     which verdict came first.
 //
@@ -49,7 +49,7 @@ func report(ctx context.Context, e *saga.Engine, provider, id string, verdict Ve
 	default:
 		return nil // there is no such document to poll for
 	}
-	known, kept, err := keepVerdict(ctx, e, provider, id, verdict)
+	known, use, err := keepVerdict(ctx, e, provider, id, verdict)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,9 @@ func report(ctx context.Context, e *saga.Engine, provider, id string, verdict Ve
 		}
 		switch {
 		case len(owners) > 0:
-		case kept:
+		case use.WithWebhook && use.WithoutWebhook:
+			return because(ErrReference, "no document is known by that id: the verdict is kept for one that is on its way, but cannot reach one that was sent to %s before Provider.Webhook was set", provider)
+		case use.WithWebhook:
 			return verdict.checkOrder(known.Verdict)
 		default:
 			return because(ErrReference, "no document has that id, and none has been sent to %s with Provider.Webhook set", provider)

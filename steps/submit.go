@@ -71,10 +71,15 @@ type sendInput struct {
 
 func (p sendInput) request(call *saga.Call) Request {
 	return Request{
-		Kind: p.Kind, Tenant: call.Run.Tenant, Key: p.Key, Number: p.Number.Text, Clave: p.Clave,
+		Kind: p.Kind, Tenant: call.Run.Tenant, Key: p.Key, Number: p.Number.Text, Series: p.Number.Series, NumberAt: p.Number.At, Clave: p.Clave,
 		Body: p.Body, Refers: p.Refers, Params: p.Params, Reason: p.Reason,
 		Attempt: call.Attempt, Unknown: call.Unknown, Now: call.Now,
 	}
+}
+
+// firstRequest is the request as far as it is known before any attempt.
+func (p sendInput) firstRequest(r *saga.Run) Request {
+	return p.request(&saga.Call{Run: saga.Ref{Tenant: r.Tenant()}, Attempt: 1, Now: cmp.Or(p.Number.At, r.StartedAt())})
 }
 
 func (p sendInput) refusal() error {
@@ -88,8 +93,8 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 		return Receipt{}, park.BadStep.Errorf("%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
 	}
 	p = s.checked(r, p)
-	if s.step == stepSubmit && p.Kind == KindCreditNote && p.Refusal == "" && p.Refers != (Reference{}) {
-		if err := s.countCredit(r, Credit{Key: p.Key, Invoice: p.Refers, Amount: p.Total}); err != nil {
+	if s.step == stepSubmit && p.Kind == KindCreditNote && p.Refusal == "" && p.invoice() != (Reference{}) {
+		if err := s.countCredit(r, p.Document); err != nil {
 			return Receipt{}, err
 		}
 	}
@@ -100,7 +105,7 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	}
 	step := saga.Step[sendInput, Receipt]{
 		Name: s.step, Key: func(p sendInput) keys.Key { return p.Key }, Final: true, Keep: true,
-		KeyLifetime: s.KeyLifetime, Timeout: s.Timeout, Retry: s.Retry, Limit: s.Limit,
+		KeyLifetime: s.KeyLifetime, Timeout: s.Timeout, Retry: s.Retry, Limit: s.accountLimit(s.Limit, p.firstRequest(r), ""),
 		Do: s.attempt, Destination: s.destination, Track: s.track,
 	}
 	if s.Find != nil {
@@ -145,8 +150,7 @@ func (s sender) checked(r *saga.Run, p sendInput) sendInput {
 		err = errors.New("its body is empty")
 	default:
 		if err = s.takes(p.Kind); err == nil && s.Check != nil {
-			call := &saga.Call{Run: saga.Ref{Tenant: r.Tenant()}, Attempt: 1, Now: cmp.Or(p.Number.At, r.StartedAt())}
-			err = recovering(func() error { return s.Check(p.request(call)) })
+			err = recovering(func() error { return s.Check(p.firstRequest(r)) })
 		}
 	}
 	if err != nil && p.Refusal == "" {

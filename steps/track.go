@@ -127,6 +127,11 @@ func (s sender) recordInput(revs *documentTx, doc *storedEntry, call *saga.Call,
 		to := s.Destination(p.request(call))
 		doc.Endpoint, doc.WireKey = to.Endpoint, to.Key
 	}
+	if p.Kind == KindCreditNote && p.Refusal == "" && !doc.Reserved {
+		if err := listUncounted(revs.tx, p.Document); err != nil {
+			return err
+		}
+	}
 	return revs.identify(doc, p.Number.Text, p.Clave)
 }
 

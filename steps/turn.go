@@ -2,6 +2,7 @@ package steps
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/folio/folio/keys"
@@ -16,29 +17,36 @@ var awaitTurn = saga.Step[Number, struct{}]{
 	Name: "await-turn", Private: true, Local: true,
 	Key: func(n Number) keys.Key { return n.Key },
 	Do: func(ctx context.Context, call *saga.Call, n Number) (struct{}, error) {
-		ahead, err := NewLedger(call.Engine()).blocker(ctx, n)
-		if err != nil || ahead == nil {
-			return struct{}{}, err
+		for {
+			ahead, err := NewLedger(call.Engine()).blocker(ctx, n)
+			if err == nil && ahead != nil {
+				err = call.Update(func(tx *saga.Tx) error { return waitBehind(tx, n, ahead) })
+			}
+			if !errors.Is(err, errMovedOn) {
+				return struct{}{}, err
+			}
 		}
-		return struct{}{}, call.Update(func(tx *saga.Tx) error {
-			own, err := openDocument(tx, n.Key)
-			if err != nil {
-				return err
-			}
-			if doc := own.get(n.Key); doc == nil || doc.Status == Void {
-				return nil // the send says why it cannot be made
-			}
-			other, err := openDocument(tx, ahead.Key)
-			if err != nil {
-				return err
-			}
-			timeout := time.Hour
-			if holder := other.numberOwner(ahead.Key); holder == nil || holder.Status == Void || other.numberArrived(holder) {
-				timeout = 0 // it has moved on since it was read
-			}
-			return wait(tx, timeout, "not_its_turn", "it waits for %s, which has an earlier number of series %s and is %s", ahead.Key, n.Series, ahead.Status)
-		})
 	},
+}
+
+var errMovedOn = errors.New("the document ahead has arrived or been voided since it was read")
+
+func waitBehind(tx *saga.Tx, n Number, ahead *storedEntry) error {
+	own, err := openDocument(tx, n.Key)
+	if err != nil {
+		return err
+	}
+	if doc := own.get(n.Key); doc == nil || doc.Status == Void {
+		return nil // the send says why it cannot be made
+	}
+	other, err := openDocument(tx, ahead.Key)
+	if err != nil {
+		return err
+	}
+	if holder := other.numberOwner(ahead.Key); holder == nil || holder.Status == Void || other.numberArrived(holder) {
+		return errMovedOn
+	}
+	return wait(tx, time.Hour, "not_its_turn", "it waits for %s, which has an earlier number of series %s and is %s", ahead.Key, n.Series, ahead.Status)
 }
 
 // blocker returns the nearest document before n that is not void, unless that

@@ -30,7 +30,7 @@ func AwaitVerdict(provider Provider) Step[Receipt, Receipt] {
 func (p Provider) awaitVerdict(r *saga.Run, receipt Receipt) (Receipt, error) {
 	verdict, err := saga.Step[keys.Key, Verdict]{
 		Name: stepAwaitVerdict, Key: itself, Private: true,
-		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.PollLimit,
+		Local: true, Timeout: p.Timeout, Retry: p.Retry, Limit: p.pollLimit(r, receipt.Key),
 		Do: func(ctx context.Context, call *saga.Call, key keys.Key) (verdict Verdict, err error) {
 			if err := commitTracked(call); err != nil {
 				return verdict, err
@@ -97,7 +97,7 @@ func (p Provider) withOutcome(ctx context.Context, call *saga.Call, key keys.Key
 			return err
 		}
 	}
-	return call.Update(func(tx *saga.Tx) error {
+	return updateLocked(ctx, call, key, func(tx *saga.Tx) error {
 		revs, err := openDocument(tx, key)
 		if err != nil {
 			return err
@@ -151,11 +151,11 @@ func (p Provider) waitForOutcome(tx *saga.Tx, seen, doc *storedEntry) error {
 	timeout := time.Hour
 	switch {
 	case seen == nil || seen.Key != doc.Key || seen.Status != doc.Status || seen.EarlyPolls != doc.EarlyPolls:
-		timeout = 0
+		timeout = atOnce
 	case age >= limit:
 		return park.VerdictOverdue.Errorf("%s has had no verdict since it arrived at %s", doc.Key, doc.SentAt.Format(time.RFC3339))
 	case p.Poll != nil:
 		timeout = min(max(age/2, p.pollAfter()), 120*p.pollAfter())
 	}
-	return wait(tx, min(timeout, limit-age), "verdict_awaited", "it waits for the verdict on %s", doc.Key)
+	return wait(tx, max(min(timeout, limit-age), atOnce), "verdict_awaited", "it waits for the verdict on %s", doc.Key)
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/httpapi"
 	"github.com/folio/folio/steps/internal/park"
@@ -73,14 +74,16 @@ func New(config Config) (steps.Provider, error) {
 	if err != nil {
 		return steps.Provider{}, err
 	}
+	limit := p.client.Limit()
+	limit.Name += " " + driver.Clip(p.party, 64) // a client may be refused for one party alone
 	// The zero Retry is eConnect's advice: from 1 second, doubling to 60.
 	out := steps.Provider{
-		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: p.client.Limit(),
+		Name: name, Kinds: slices.Sorted(maps.Keys(uploads)), MaxBody: maxRequest, Limit: limit,
 		Webhook: config.Webhook, VerdictKinds: slices.Sorted(maps.Keys(statusRoutes)),
 		Check: p.check, Destination: p.destination, Send: p.send, Find: p.find,
 	}
 	if config.Poll || config.Webhook {
-		out.Poll, out.PollLimit = p.poll, p.client.Limit()
+		out.Poll, out.PollLimit = p.poll, limit
 		out.PollLimit.Name += " polls"
 	}
 	if !config.Poll {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/folio/folio/keys/costarica"
 	"github.com/folio/folio/steps"
@@ -49,7 +50,7 @@ func (d document) agrees(r steps.Request) error {
 	case r.Kind == steps.KindCreditNote && number.Type() != costarica.CreditNote, r.Kind == steps.KindReceiverMessage && root != messageRoot:
 		return fmt.Errorf("it is a %s, and is sent as a %s", root, r.Kind)
 	}
-	return cmp.Or(d.agreesOnIssuer(), d.agreesOnAnswer(), d.agreesOnInvoice(r))
+	return cmp.Or(d.agreesOnIssuer(), d.agreesOnSeries(r), d.agreesOnAnswer(), d.agreesOnInvoice(r))
 }
 
 // number is the document's own consecutivo, which in a message is not its clave's.
@@ -80,6 +81,27 @@ func (d document) agreesOnIssuer() error {
 		return errors.New("the id of its Receptor, who issues a purchase invoice, is not the id in its Clave")
 	case id(d.emisor.Number) != issuer:
 		return errors.New("the id of its Emisor is not the id in its Clave")
+	}
+	return nil
+}
+
+// terminalSeries matches the name of a Terminal's series, and captures its taxpayer.
+var terminalSeries = regexp.MustCompile(`^([0-9A-Z]{9,12})-[0-9]{3}-[0-9]{5}-[0-9]{2}$`)
+
+// agreesOnSeries finds a clave that was changed together with the fields that
+// repeat it. A document that was made offline bears the earlier date of its sale.
+func (d document) agreesOnSeries(r steps.Request) error {
+	owner := d.clave.Issuer()
+	if !d.answer.IsZero() {
+		owner = d.receptor.Number
+	}
+	match := terminalSeries.FindStringSubmatch(r.Series)
+	switch given := r.NumberAt.In(costarica.Zone).Format(time.DateOnly); {
+	case match == nil:
+	case id(match[1]) != id(owner):
+		return errors.New("it was given a number of another taxpayer's terminal")
+	case d.answer.IsZero() && d.clave.Situacion() == costarica.Normal && d.clave.Date().Format(time.DateOnly) != given:
+		return fmt.Errorf("its Clave is dated %s, and its number %s: date it by Number.At", d.clave.Date().Format(time.DateOnly), given)
 	}
 	return nil
 }

@@ -3,9 +3,11 @@ package hacienda_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/folio/folio/keys/costarica"
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/steps"
 	"github.com/folio/folio/steps/hacienda"
@@ -111,4 +113,18 @@ func TestAnotherMessagesLocationIsNoReceipt(t *testing.T) {
 	sim.Inject(providertest.Fault{Reply: rig.Reply(202, "", "Location", "/recepcion/"+clave+"-00100001050000000002")})
 	_, err := connect(sim, hacienda.Config{}).Send(t.Context(), request(mensaje))
 	assert.Equal(t, "unknown unrecognised_reply", rig.Outcome(err))
+}
+
+func TestADocumentIsOfItsTerminalsTaxpayerAndItsNumbersDay(t *testing.T) {
+	provider := connect(simulate(t, providertest.HaciendaConfig{}), hacienda.Config{})
+	numbered := func(issuer string, days int, body string) error {
+		r := request(body)
+		r.Series = rig.Must(hacienda.NewTerminal(issuer, 1, 1)).Series(costarica.Invoice).Name
+		r.NumberAt = time.Date(2027, 1, 1+days, 1, 30, 0, 0, time.UTC)
+		return provider.Check(r)
+	}
+	assert.NoError(t, numbered("3101123456", 0, factura))
+	assert.ErrorContains(t, numbered("3101999999", 0, factura), "another taxpayer's terminal")
+	assert.ErrorContains(t, numbered("3101123456", 1, factura), "date it by Number.At")
+	assert.NoError(t, numbered("3101123456", 1, edited(factura, clave, clave[:41]+"3"+clave[42:])), "it was made offline")
 }

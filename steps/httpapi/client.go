@@ -16,6 +16,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
 )
 
 // Config configures a Client. Only BaseURL is required.
@@ -51,6 +52,7 @@ type Config struct {
 type Client struct {
 	base      *url.URL
 	account   string
+	limit     string
 	transport http.RoundTripper
 	maxReply  int64
 	access    *access
@@ -122,6 +124,9 @@ func New(config Config) (*Client, error) {
 		digest := sha256.Sum256(fmt.Appendf(nil, "folio credentials %q", identity))
 		c.account = fmt.Sprintf("sha256:%x", digest[:8])
 	}
+	// A plain header may say whose request it is, too.
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q %q", base, c.account, config.Header))
+	c.limit = fmt.Sprintf("%s %x", driver.Clip(base.Host, 128), digest[:8])
 	return c, nil
 }
 
@@ -132,8 +137,9 @@ func (c *Client) BaseURL() string { return c.base.String() }
 func (c *Client) Account() string { return c.account }
 
 // Limit returns a limit for the steps that use the client, under which one
-// Retry-After holds back all of the account's requests.
-func (c *Client) Limit() saga.Limit { return saga.Limit{Name: c.BaseURL() + " " + c.account} }
+// Retry-After holds back all of the account's requests. Its name is the host and
+// a digest of the base URL, the account and Config.Header.
+func (c *Client) Limit() saga.Limit { return saga.Limit{Name: c.limit} }
 
 // parseURL never quotes raw, as what is wrong with it may be a password.
 func parseURL(field, raw string, allowHTTP bool) (*url.URL, error) {

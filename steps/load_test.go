@@ -1,0 +1,198 @@
+package steps_test
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/shopspring/decimal"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/internal/rigtest"
+	"github.com/folio/folio/stores/memory"
+)
+
+// spy counts what is written to a store, refused or not, and reports each read of records.
+type spy struct {
+	saga.Store
+	commitTakes   time.Duration
+	writes, bytes atomic.Int64
+	afterRead     func(names []string)
+}
+
+func (s *spy) Commit(ctx context.Context, writes []driver.Write) ([]driver.Applied, error) {
+	time.Sleep(s.commitTakes)
+	s.writes.Add(int64(len(writes)))
+	for _, w := range writes {
+		for _, record := range w.Records {
+			s.bytes.Add(int64(len(record.Value)))
+		}
+	}
+	return s.Store.Commit(ctx, writes)
+}
+
+func (s *spy) Records(ctx context.Context, names []string) ([]driver.Record, error) {
+	records, err := s.Store.Records(ctx, names)
+	if s.afterRead != nil {
+		s.afterRead(names)
+	}
+	return records, err
+}
+
+func TestNotesOnOneInvoiceCostTheSameHoweverManyThereAre(t *testing.T) {
+	t.Parallel()
+	costOfOne := func(notes int) (writes, bytes int64) {
+		synctest.Test(t, func(t *testing.T) {
+			store := &spy{Store: memory.New(), commitTakes: time.Millisecond}
+			s := newShop(t, store)
+			s.withOffice("office", nil)
+			s.open().sold("1")
+			amount := hundred.Div(decimal.NewFromInt(int64(notes))).String()
+			together(notes, func(i int) { assert.NoError(t, s.refund(refundOf("1", i+1, amount))) })
+			invoice := s.entry(keys.Order("1"))
+			assert.Equal(t, steps.Annulled, invoice.Status)
+			assert.Len(t, invoice.Credits, notes)
+			writes, bytes = store.writes.Load()/int64(notes), store.bytes.Load()/int64(notes)
+		})
+		return writes, bytes
+	}
+	fewWrites, fewBytes := costOfOne(50)
+	writes, bytes := costOfOne(500)
+	assert.Less(t, writes, 2*fewWrites)
+	assert.Less(t, bytes, 2*fewBytes)
+}
+
+func TestEveryShareOfAnInvoiceWithManyFollowsItsNote(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		o := s.withVerdicts(nil)
+		s.provider.VerdictKinds = nil
+		s.open().judged(order{ID: "1"}, steps.Accepted)
+		for n := 1; n <= 12; n++ {
+			start(s, s.credit, refundOf("1", n, "8"))
+			s.reaches(keys.Return("1", n), steps.Sent)
+		}
+		assert.ErrorIs(t, s.refund(refundOf("1", 13, "5")), steps.ErrOverCredit)
+		annulled := start(s, s.annul, annulment("1"))
+
+		var standing []steps.Share
+		for n := 1; n <= 12; n++ {
+			s.waits("annul", annulment("1").Key(), "credit_pending")
+			if n == 2 || n == 11 {
+				s.report(keys.Return("1", n), steps.Rejected)
+				continue
+			}
+			s.report(keys.Return("1", n), steps.Accepted)
+			standing = append(standing, steps.Share{Key: keys.Return("1", n), Amount: decimal.NewFromInt(8)})
+		}
+		s.eventually(func() bool { return len(o.requests()) == 14 }, "the rest is credited")
+		rest := o.requests()[13]
+		s.reaches(rest.Key, steps.Sent)
+		s.report(rest.Key, steps.Accepted)
+		s.result(annulled)
+		invoice := s.entry(keys.Order("1"))
+		assert.Equal(t, steps.Annulled, invoice.Status)
+		assert.Equal(t, append(standing, steps.Share{Key: rest.Key, Amount: decimal.NewFromInt(20)}), invoice.Credits)
+	})
+}
+
+func TestAStrictSeriesDoesNotWaitForADocumentThatHasJustArrived(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		arrive := make(chan struct{})
+		var armed atomic.Bool
+		store := &spy{Store: memory.New()}
+		s := newShop(t, store)
+		store.afterRead = func(names []string) {
+			// The second document has just seen the first as unknown.
+			if slices.ContainsFunc(names, func(name string) bool { return strings.HasSuffix(name, "documents\x1fpedido-1") }) && armed.Swap(false) {
+				close(arrive)
+				time.Sleep(time.Millisecond)
+			}
+		}
+		s.withOffice("office", func(r steps.Request) (steps.Receipt, error) {
+			if r.Key == keys.Order("1") {
+				<-arrive
+			}
+			return steps.Receipt{}, nil
+		})
+		s.invoices.Strict = true
+		s.open().sold("0")
+		start(s, s.issue, order{ID: "1"})
+		synctest.Wait()
+		armed.Store(true)
+		s.sold("2")
+
+		run := rigtest.Must(s.engine.Inspect(s.ctx, "issue", keys.Order("2")))
+		turn := slices.IndexFunc(run.Steps, func(step saga.StepReport) bool { return step.Name == "await-turn" })
+		assert.Equal(t, 1, run.Steps[turn].Attempts)
+	})
+}
+
+func TestEachAccountHasALimitOfItsOwn(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t, memory.New())
+		var underWay atomic.Int64
+		answer := make(chan struct{})
+		var sagas []saga.Definition
+		for i, to := range []steps.Destination{{Endpoint: "a"}, {Endpoint: "b"}, {Endpoint: "b", Credentials: "other"}} {
+			sagas = append(sagas, steps.Submit(steps.Provider{
+				Name: "office", Limit: saga.Limit{Concurrency: i + 1},
+				Destination: func(r steps.Request) steps.Destination {
+					return steps.Destination{Endpoint: to.Endpoint, Credentials: to.Credentials, Key: r.Key.String()}
+				},
+				Send: func(context.Context, steps.Request) (steps.Receipt, error) {
+					underWay.Add(1)
+					<-answer
+					return steps.Receipt{}, nil
+				},
+			}).Saga(strconv.Itoa(i)))
+		}
+		s.engine = rigtest.Engine(t, saga.Config{Store: s.store}, sagas...)
+		for n := range 15 {
+			start(s, sagas[n%3].(*saga.Saga[steps.Document, steps.Receipt]), steps.Document{Key: keys.Order(strconv.Itoa(n)), Body: []byte("{}")})
+		}
+		time.Sleep(5 * time.Second)
+		assert.EqualValues(t, 1+2+3, underWay.Load())
+		close(answer)
+	})
+}
+
+func TestAStepThatMakesNoRequestDoesNotWaitForThePolls(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		s := newShop(t, memory.New())
+		s.withOffice("office", func(r steps.Request) (steps.Receipt, error) {
+			if r.Key == keys.Order("slow") {
+				return steps.Receipt{}, nil
+			}
+			return steps.Receipt{Verdict: steps.Verdict{Status: steps.Accepted}}, nil
+		})
+		var polls atomic.Int64
+		s.provider.Poll = func(context.Context, steps.Request) (steps.Verdict, error) {
+			polls.Add(1)
+			return steps.Verdict{}, saga.Later(time.Hour, nil)
+		}
+		submit := steps.Submit(s.provider).Saga("submit")
+		s.open(submit).sold("1")
+		start(s, s.issue, order{ID: "slow"})
+		s.waits("issue", keys.Order("slow"), "poll_failed")
+
+		start(s, s.credit, refundOf("slow", 1, "10"))
+		require.NoError(t, s.refund(refundOf("1", 1, "10")))
+		s.result(start(s, submit, noteOf(2, 10, ofOrder("1"))))
+		s.result(start(s, s.annul, annulment("1")))
+		time.Sleep(time.Second)
+		assert.EqualValues(t, 1, polls.Load(), "the note that needs a verdict waits with the polls")
+	})
+}

@@ -1,0 +1,52 @@
+package steps
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+
+	"github.com/folio/folio/keys"
+	"github.com/folio/folio/saga"
+)
+
+// accountLimit gives a limit that has no name that of the request's account,
+// such as "aster 1f0c9a2b77d3e410", followed by suffix.
+func (p Provider) accountLimit(limit saga.Limit, request Request, suffix string) saga.Limit {
+	if limit.Name != "" {
+		return limit
+	}
+	var to Destination
+	_ = recovering(func() error { to = p.Destination(request); return nil }) // the step reports a panic
+	digest := sha256.Sum256(fmt.Appendf(nil, "%q %q", to.Endpoint, to.Credentials))
+	limit.Name = fmt.Sprintf("%s %x%s", p.Name, digest[:8], suffix)
+	return limit
+}
+
+// pollLimit is the limit of a step that may poll for a verdict on key's document.
+func (p Provider) pollLimit(r *saga.Run, key keys.Key) saga.Limit {
+	if p.Poll == nil {
+		return saga.Limit{}
+	}
+	return p.accountLimit(p.PollLimit, Request{Kind: KindInvoice, Tenant: r.Tenant(), Key: key}, " polls")
+}
+
+// limitUntilOutcome is the limit of the step with that key, which acts on another
+// document. It is pollLimit, unless ready says that the step can act on the
+// document as it is. The step then makes no request, so it must neither wait
+// for the provider's queue nor pass for a sign that the provider is well.
+func (p Provider) limitUntilOutcome(r *saga.Run, key keys.Key, of Reference, ready func(revisions) bool) (saga.Limit, error) {
+	if p.Poll == nil {
+		return saga.Limit{}, nil
+	}
+	isReady, err := saga.Step[keys.Key, bool]{
+		Name: "check-outcome", Key: itself, Private: true, Local: true, Inserted: true,
+		Do: func(ctx context.Context, call *saga.Call, _ keys.Key) (bool, error) {
+			all, err := NewLedger(call.Engine()).referredTo(ctx, of)
+			return len(all) > 0 && ready(all), err
+		},
+	}.Call(r, key)
+	if isReady || err != nil {
+		return saga.Limit{}, err
+	}
+	return p.pollLimit(r, key), nil
+}
