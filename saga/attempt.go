@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"math"
-	"time"
 
 	"github.com/folio/folio/saga/internal/commit"
 	"github.com/folio/folio/saga/internal/hook"
@@ -45,7 +44,8 @@ func (t *task) attempt(call *Call, m journal.Moment) error {
 		_ = call.writeIntent() // a refusal is kept in call
 	}
 	call.over.Store(true)
-	t.leaveGate(0)
+	t.place.Leave() // if the call was never made
+	t.place = nil
 
 	switch taken, _ := errors.AsType[*records.TakenError](call.refusal); {
 	case x.writer.Halted() != nil:
@@ -98,7 +98,7 @@ func (t *task) lookUp(call *Call) {
 
 // invoke calls the user's code, through sagatest if that is the store.
 func (t *task) invoke(ctx context.Context, call *Call, find bool) (result []byte, err error) {
-	defer func(began time.Time) { t.leaveGate(time.Since(began)) }(time.Now())
+	defer func() { t.leavePlace(ctx, err) }()
 	err = guard(func() (err error) {
 		do := func(ctx context.Context) ([]byte, error) { return t.code.call(ctx, call, find) }
 		test, ok := t.x.engine.config.Store.(hook.Interceptor)
@@ -113,6 +113,19 @@ func (t *task) invoke(ctx context.Context, call *Call, find bool) (result []byte
 		return err
 	})
 	return result, err
+}
+
+// leavePlace tells the step's queue how the other side took a call.
+func (t *task) leavePlace(ctx context.Context, err error) {
+	switch t.called, t.probed = true, t.place.Probes(); {
+	case errors.Is(ctx.Err(), context.Canceled):
+		t.place.Leave() // a cancel or Stop cut it short
+	case err == nil || errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotStored):
+		t.place.Done(nil)
+	default:
+		t.place.Done(classify(err))
+	}
+	t.place = nil
 }
 
 func (t *task) spanOperation(find bool) observe.Operation {

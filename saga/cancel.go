@@ -34,7 +34,7 @@ func (e *Engine) Cancel(ctx context.Context, saga string, key keys.Key, action A
 
 // deliverCancel tells a run that this process executes of a new request.
 func (e *Engine) deliverCancel(ref Ref) {
-	if x := e.local.Update(ref, func(x *execution) *execution { return x }); x != nil {
+	if x := e.local.Get(ref); x != nil {
 		_ = x.checkCancel() // if the store fails, the run hears of it when it is next claimed
 	}
 }

@@ -33,7 +33,7 @@ func (s *Saga[In, Out]) Call(r *Run, in In) (out Out, _ error) {
 	if err != nil {
 		return out, r.Raise(journal.Parkf(code, "child: %v", err))
 	}
-	st.parent, st.attended, st.Keeper = x, true, cmp.Or(x.journal.Start.Root, x.row.ID)
+	st.parent, st.attended, st.Priority, st.Keeper = x, true, x.row.Priority, cmp.Or(x.journal.Start.Root, x.row.ID)
 	c := &child{start: st, undoing: r.branch.Undoing != nil}
 	c.plainCode = c.await
 	result, err := r.perform(&operation{
@@ -152,7 +152,7 @@ func (c *child) follow(ctx context.Context, call *Call, row driver.StoredRun, st
 	if wanted(row.State) {
 		return row, nil
 	}
-	if stopping || !row.Due.IsZero() && !row.Due.After(call.Now) {
+	if stopping || row.Queue != "" && !e.scheduler.Working() || !row.Due.IsZero() && !row.Due.After(call.Now) {
 		if x := e.claimOne(ctx, &row, false); x != nil {
 			select {
 			case <-x.done:
@@ -163,7 +163,7 @@ func (c *child) follow(ctx context.Context, call *Call, row driver.StoredRun, st
 	// Only a child of its own wakes the parent; it polls for any other. So it
 	// does in a process with no Work, where nothing else would resume the child.
 	patience := max(time.Hour, call.Now.Sub(call.Began)/2)
-	if !c.owns(&row) || e.working.Load() == 0 {
+	if !c.owns(&row) || !e.scheduler.Working() {
 		patience = min(max(call.Now.Sub(call.Began)/2, 50*time.Millisecond), time.Minute)
 	}
 	wait := call.Update(func(tx *Tx) error {

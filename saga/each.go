@@ -9,11 +9,10 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
-	"sync/atomic"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/queue"
 	"github.com/folio/folio/saga/internal/records"
 )
 
@@ -44,19 +43,13 @@ func Each[T, Out any](r *Run, name string, items []T, parallel int, id func(T) s
 	defer r.leave()
 
 	results, errs := make([]Out, len(items)), make([]error, len(items))
-	var next atomic.Int64
-	var workers sync.WaitGroup
-	for range min(parallel, len(items)) {
-		workers.Go(func() {
-			for i := int(next.Add(1) - 1); i < len(items); i = int(next.Add(1) - 1) {
-				errs[i] = branches[i].followItem(func() (err error) {
-					results[i], err = f(&branches[i], items[i])
-					return err
-				})
-			}
+	r.x.branches.Each(len(items), parallel, r.x.writer.Flush, func(i int, group *queue.Group) {
+		branches[i].group = group
+		errs[i] = branches[i].followItem(func() (err error) {
+			results[i], err = f(&branches[i], items[i])
+			return err
 		})
-	}
-	workers.Wait()
+	})
 
 	// A fan-out that had finished replays even in a run that has since stopped,
 	// or the steps after it could not be reached to be undone.

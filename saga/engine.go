@@ -8,12 +8,10 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/folio/folio/saga/internal/commit"
 	"github.com/folio/folio/saga/internal/journal"
@@ -62,17 +60,14 @@ type Config struct {
 
 // Engine executes sagas on a store. It is safe for concurrent use.
 type Engine struct {
-	config   Config
-	id       string // tells this process's writes from others'
-	sagas    map[string]*definition
-	names    []string
-	store    *commit.Store
-	observer *observe.Observer
-	gates    queue.Gates
-	slots    *semaphore.Weighted // one for each executing run
-	local    queue.Local[*execution]
-	alarm    *queue.Alarm // when Work should look next
-	working  atomic.Int32 // calls of Work
+	config    Config
+	id        string // tells this process's writes from others'
+	sagas     map[string]*definition
+	names     []string
+	store     *commit.Store
+	observer  *observe.Observer
+	scheduler *queue.Scheduler
+	local     queue.Local[*execution]
 
 	// draining ends when Stop is called, and alive when its patience does.
 	draining, alive context.Context
@@ -111,7 +106,6 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 	}
 	e := &Engine{
 		config: config, id: rand.Text()[:12], sagas: map[string]*definition{}, observer: observer,
-		gates: queue.Gates{Slots: config.MaxRuns}, slots: semaphore.NewWeighted(int64(config.MaxRuns)), alarm: queue.NewAlarm(),
 	}
 	for _, s := range sagas {
 		if err := e.register(s); err != nil {
@@ -120,7 +114,10 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 	}
 	e.draining, e.drain = context.WithCancel(context.Background())
 	e.alive, e.kill = context.WithCancel(context.Background())
-	e.store = commit.NewStore(config.Store, func() { e.alarm.Set(0) })
+	e.store = commit.NewStore(config.Store, func() { e.scheduler.Set(0) })
+	e.scheduler = queue.New(queue.Config{
+		Store: e.store, Sagas: e.names, MaxRuns: config.MaxRuns, Lease: config.Lease, Poll: config.Poll, Logger: config.Logger, Resume: e.resume,
+	})
 	return e, nil
 }
 
@@ -182,5 +179,5 @@ func (e *Engine) awaitSlot(ctx context.Context) error {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
-	return e.slots.Acquire(ctx, 1)
+	return e.scheduler.Slots.Acquire(ctx, 1)
 }

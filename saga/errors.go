@@ -55,6 +55,10 @@ type Error struct {
 	// Ends marks a rejection that, past a point of no return, ends the run as
 	// rejected with nothing undone, instead of parking it.
 	Ends bool `json:"ends,omitzero"`
+	// Holds marks a park whose cause, such as refused credentials, concerns every
+	// attempt under the step's named Limit. That queue is held, and the run goes
+	// on by itself once a probe has succeeded.
+	Holds bool `json:"holds,omitzero"`
 
 	// Step names the step that the error came from. The engine sets it.
 	Step string `json:"step,omitempty"`
@@ -127,7 +131,7 @@ func (e *Error) Is(target error) bool {
 func (e *Error) failure() *journal.Failure {
 	return &journal.Failure{
 		Kind: e.Kind, Code: journal.Code(e.Code), Message: e.Message, Detail: e.Detail, After: e.After,
-		Settles: e.Settles, Ends: e.Ends, Step: e.Step, Unknown: e.Unknown, Origin: e.origin,
+		Settles: e.Settles, Ends: e.Ends, Holds: e.Holds, Step: e.Step, Unknown: e.Unknown, Origin: e.origin,
 	}
 }
 
@@ -138,7 +142,7 @@ func errorOf(f *journal.Failure) *Error {
 	}
 	return &Error{
 		Kind: f.Kind, Code: string(f.Code), Message: f.Message, Detail: f.Detail, After: f.After,
-		Settles: f.Settles, Ends: f.Ends, Step: f.Step, Unknown: f.Unknown, origin: f.Origin,
+		Settles: f.Settles, Ends: f.Ends, Holds: f.Holds, Step: f.Step, Unknown: f.Unknown, origin: f.Origin,
 	}
 }
 

@@ -25,10 +25,12 @@ type execution struct {
 	engine *Engine
 	row    driver.StoredRun // as the stretch found it
 	slot   bool
+	place  *queue.Place // that it was claimed with, if it waited in a queue
 	writer *commit.Writer
 	spans  *observe.Stretch // its Context also ends when the writer halts
 	reason string
 
+	branches  queue.Branches
 	listening atomic.Bool // its journal is loaded, so it can take a cancel
 	endOnce   sync.Once
 	done      chan struct{}
@@ -36,10 +38,9 @@ type execution struct {
 
 	mu      sync.Mutex
 	journal journal.Journal
-	steps   []*liveStep                     // by ID
-	began   journal.Instant                 // when the saga's function was called, if it has been
-	held    journal.Ending                  // the first cause for which a branch parked or waits, and the earliest end of a wait
-	turns   map[*queue.Gate]journal.Instant // when to come back to each gate that sent a branch away
+	steps   []*liveStep     // by ID
+	began   journal.Instant // when the saga's function was called, if it has been
+	held    journal.Ending  // what its branches have parked or wait for
 }
 
 func (e *Engine) newExecution(row driver.StoredRun, slot bool) *execution {
@@ -48,7 +49,7 @@ func (e *Engine) newExecution(row driver.StoredRun, slot bool) *execution {
 }
 
 func (x *execution) owner() commit.Owner {
-	return commit.Owner{Worker: x.engine.id, Lease: x.engine.config.Lease, Woken: x.checkCancel}
+	return commit.Owner{Worker: x.engine.id, Lease: x.engine.config.Lease, Woken: x.checkCancel, Stir: x.branches.Stir}
 }
 
 // locked returns what f reads from the journal.
@@ -187,8 +188,8 @@ func (x *execution) interruption() *journal.Ending {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	end, j := x.held, &x.journal
-	if j.Stop == nil && j.Deadline > x.began && end.Due != 0 {
-		end.Due = min(end.Due, j.Deadline)
+	if j.Stop == nil && j.Deadline > x.began && (end.Due != 0 || end.Queue != "") {
+		end.Due = journal.Earliest(end.Due, j.Deadline)
 	}
 	if halted != nil || end.State == "" {
 		return nil
@@ -196,25 +197,19 @@ func (x *execution) interruption() *journal.Ending {
 	return &end
 }
 
-// park makes the stretch end parked, for its first cause, and returns this one.
-func (x *execution) park(cause *journal.Failure) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
-	if x.held.State != Parked {
-		x.held.State, x.held.Err = Parked, cause
-	}
-	return cause
-}
-
 var errSuspended = &journal.Failure{Kind: KindPending, Message: "the run is waiting, and will go on by itself; return this error"}
 
-// suspend makes the stretch end in a wait. why is nil if a step has the cause.
-func (x *execution) suspend(until journal.Instant, why *journal.Failure) error {
+// hold makes the stretch end as a branch has, and returns that branch's error.
+func (x *execution) hold(end journal.Ending) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	x.held = journal.Ending{State: cmp.Or(x.held.State, Waiting), Err: cmp.Or(x.held.Err, why), Due: journal.Earliest(x.held.Due, until)}
+	if x.held.Join(end, x.engine.now()); end.State == Parked {
+		return end.Err
+	}
 	return errSuspended
 }
+
+func (x *execution) park(cause *journal.Failure) error { return x.hold(*journal.Parked(cause)) }
 
 // stop records that the run goes forward no more.
 func (x *execution) stop(cause *journal.Failure) {

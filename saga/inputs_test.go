@@ -54,6 +54,10 @@ func TestStoredDataThatHasNoPlaceParks(t *testing.T) {
 			require.NoError(w, err)
 			assert.Equal(w, 4999, out.Cents)
 		},
+		"which a pointer to zero does not": func(w *world) {
+			_, err := redeployed[struct{ Tax *int }, struct{ Rate *int }](w, struct{ Tax *int }{new(0)})
+			require.ErrorIs(w, err, badValue)
+		},
 		"or is dropped on purpose": func(w *world) {
 			out, err := redeployed[before, dropped](w, before{4999, "gift"})
 			require.NoError(w, err)

@@ -25,6 +25,10 @@ type Info struct {
 	// Cause is why the run parked, was rejected or was cancelled, or the last
 	// error of a step that waits for a retry.
 	Cause *Error `json:"cause,omitempty"`
+	// Waits says what a run that is not failing waits for. Queue is set if
+	// that is a place in one.
+	Waits string `json:"waits,omitempty"`
+	Queue string `json:"queue,omitempty"`
 	// Unregistered reports that the run is unfinished and that no process has
 	// worked on its saga's name in the last minute.
 	Unregistered bool `json:"unregistered,omitempty"`
@@ -44,11 +48,11 @@ func infoOf(row *driver.StoredRun) (Info, error) {
 	key, keyErr := keys.Parse(row.Key)
 	end, err := journal.SummaryOf(row)
 	info := Info{
-		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: errorOf(end.Err),
+		ID: row.ID, Tenant: row.Tenant, Saga: row.Saga, Key: key, State: row.State, Cause: errorOf(end.Err), Waits: end.Waits, Queue: row.Queue,
 		Started: row.ID.StartedAt(), Changed: row.Changed, Due: row.Due, Unknown: row.Unknown, Expires: row.Expires,
 	}
 	if row.State == Running {
-		info.Cause = nil
+		info.Cause, info.Waits = nil, ""
 	}
 	return info, errors.Join(keyErr, err)
 }
@@ -194,5 +198,5 @@ func (e *Engine) countAll(ctx context.Context) (_ []driver.Count, now time.Time,
 // registered returns a test for whether any live process has a saga.
 func (e *Engine) registered(ctx context.Context) (func(saga string) bool, error) {
 	announced, err := records.Announced(ctx, e.store)
-	return func(saga string) bool { return e.sagas[saga] != nil && e.working.Load() > 0 || announced(saga) }, err
+	return func(saga string) bool { return e.sagas[saga] != nil && e.scheduler.Working() || announced(saga) }, err
 }

@@ -92,9 +92,10 @@ type task struct {
 	x    *execution
 	step *journal.Step
 
-	gate    *queue.Gate // where it has a place under the step's limit
-	looked  bool        // the records that it waits on have been checked
-	changed bool        // and one of them has changed
+	place          *queue.Place // in the step's queue
+	called, probed bool         // it has made a call, and the last was a probe
+	looked         bool         // the records that it waits on have been checked
+	changed        bool         // and one of them has changed
 }
 
 // perform replays a step, or works on it until it has an outcome or must wait.
@@ -121,7 +122,7 @@ func (r *Run) perform(op *operation) ([]byte, error) {
 	t := &task{operation: op, run: r, x: x, step: s.Step}
 	if s.Finished() {
 		x.spans.Replayed(t.named(), outcomeOf(s.Err), s.Span)
-	} else if err := t.work(); err != nil {
+	} else if err := t.work(&s.mu); err != nil {
 		return nil, r.hold(err)
 	}
 	switch {
@@ -146,14 +147,15 @@ func (t *task) named() observe.Step {
 	return named
 }
 
-func (t *task) work() (err error) {
-	defer t.leaveGate(0)
+// work moves the step on, holding its lock except while the branch pauses.
+func (t *task) work(lock sync.Locker) (err error) {
+	defer func() { t.place.Leave() }()
 	if err := t.code.freeze(t.step.Input); err != nil {
 		return t.x.park(t.step.Blame(classify(err)))
 	}
 	for err == nil && !t.step.Finished() {
 		if err = t.x.writer.Halted(); err == nil {
-			err = t.advance()
+			err = t.advance(lock)
 		}
 	}
 	return err
@@ -162,7 +164,7 @@ func (t *task) work() (err error) {
 // moment returns the time and the state of the run, and its count of cancels.
 func (t *task) moment() (m journal.Moment, cancels int) {
 	x, e := t.x, t.x.engine
-	m = journal.Moment{Now: e.now(), Changed: t.changed, Draining: e.draining.Err() != nil, Killed: e.alive.Err() != nil, Jitter: rand.Float64()}
+	m = journal.Moment{Now: e.now(), Changed: t.changed, Probe: t.probed, Draining: e.draining.Err() != nil, Killed: e.alive.Err() != nil, Jitter: rand.Float64()}
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if t.run.branch.Undoing == nil {
@@ -172,7 +174,7 @@ func (t *task) moment() (m journal.Moment, cancels int) {
 }
 
 // advance makes the step's next move. An error means that it has none for now.
-func (t *task) advance() error {
+func (t *task) advance(lock sync.Locker) error {
 	x, s := t.x, t.step
 	if !t.looked && len(s.Watches) > 0 && s.Due > x.engine.now() {
 		t.looked, t.changed = true, x.writer.Changed(s.ID, s.Watches)
@@ -183,7 +185,12 @@ func (t *task) advance() error {
 
 	switch move := journal.Next(s, &t.policy, m); {
 	case move.Action == journal.Wait:
-		return x.suspend(move.Until, nil)
+		t.place.Leave()
+		lock.Unlock()
+		defer lock.Lock()
+		if t.place, t.looked = nil, false; m.Draining || !t.run.group.Pause(s.ID, move.Until.Time().Sub(m.Now.Time())) {
+			return x.hold(journal.Ending{State: Waiting, Due: move.Until})
+		}
 	case move.Action == journal.Adopt:
 		t.adopt(call, move.Result)
 	case failed != nil && move.Action != journal.GiveUp && move.Action != journal.Note:
@@ -196,10 +203,10 @@ func (t *task) advance() error {
 	case move.Action == journal.GiveUp:
 		return m.Stop
 	case move.Action == journal.Park:
-		return x.park(move.Err)
+		return x.hold(journal.Ending{State: Parked, Err: move.Err, Due: move.Until})
 	default:
-		if t.gate == nil && (!t.policy.Repeatable() || t.limit != Limit{}) {
-			if err := t.enterGate(); err != nil || x.engine.now() > m.Now.Add(time.Millisecond) {
+		if t.place == nil && (!t.policy.Repeatable() || t.limit != Limit{}) {
+			if err := t.takePlace(); err != nil || x.engine.now() > m.Now.Add(time.Millisecond) {
 				return err // the wait may have outlasted the key, so decide again
 			}
 		}

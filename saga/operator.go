@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
@@ -128,4 +129,17 @@ func (e *Engine) operate(ctx context.Context, saga string, key keys.Key, action 
 		run.Cancel(d.By, d.Why, run.Closable(d.State))
 		return nil
 	})
+}
+
+// Prune deletes the journals of up to limit runs, of any tenant, that finished
+// more than age ago, and returns how many. Their inputs and attempts are gone,
+// except those of steps with Keep, such as every document that was sent. Keys,
+// results, numbers and records stay, so a pruned key still replays and still
+// detects a conflict. A child is left alone until its outermost parent has
+// finished. Nothing is ever deleted otherwise.
+func (e *Engine) Prune(ctx context.Context, age time.Duration, limit int) (int, error) {
+	if age < 0 || limit < 1 {
+		return 0, errors.New("saga: Prune needs an age of zero or more and a limit of one or more")
+	}
+	return records.Prune(ctx, e.store, age, limit)
 }

@@ -5,7 +5,6 @@ import (
 
 	"github.com/folio/folio/saga/internal/commit"
 	"github.com/folio/folio/saga/internal/journal"
-	"github.com/folio/folio/saga/internal/queue"
 	"github.com/folio/folio/saga/internal/records"
 )
 
@@ -53,9 +52,6 @@ func (t *task) record(cause *journal.Failure, tell bool) {
 	x, s := t.x, t.step
 	m, _ := t.moment()
 	ev := journal.Failed(s, &t.policy, m, cause)
-	if cause.Kind != KindPending && cause.After > 0 {
-		x.engine.gates.Hold(queue.Limit(t.limit), cause.After)
-	}
 	frees := s.HoldsKey() && cause.Kind == KindRejected && !cause.Unknown
 	call, watched := t.newCall(0), cause.Watched
 	cause.Watched, t.looked, t.changed = nil, true, false

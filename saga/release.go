@@ -30,9 +30,10 @@ func (x *execution) end(end *journal.Ending) {
 			}
 		}
 		x.writer.Close()
+		x.place.LeaveUnused()
 		x.endSpan(&row, end)
 		if x.slot {
-			e.slots.Release(1)
+			e.scheduler.Slots.Release(1)
 		}
 		e.local.End(x.row.Ref, x, x.done)
 		if news && e.config.Notify != nil {
@@ -68,8 +69,11 @@ func (x *execution) release(end *journal.Ending) (row driver.StoredRun, news boo
 
 	x.ended = x.row
 	x.ended.Status = *status
+	if status.Queue != "" {
+		e.scheduler.Queued(status.Queue)
+	}
 	if !status.Due.IsZero() {
-		e.alarm.Set(status.Due.Sub(e.store.Time()))
+		e.scheduler.Set(status.Due.Sub(e.store.Time()))
 	}
 	if row = x.ended; end.State == Parked {
 		row.State = Parked // also if it was woken meanwhile, and is stored as Waiting

@@ -8,6 +8,7 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/internal/commit"
 	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/queue"
 )
 
 // Run is a saga's function's access to its run. It belongs to one goroutine:
@@ -17,6 +18,7 @@ type Run struct {
 	key    keys.Key
 	branch journal.Branch
 	depth  int
+	group  *queue.Group // of its fan-out
 
 	busy, closed atomic.Bool
 	held         error // once set, every step of the branch returns it
@@ -67,7 +69,7 @@ func (r *Run) interrupt(cause *journal.Failure) error {
 	cause, due := x.journal.Raise(&r.branch, cause, x.engine.now(), rand.Float64())
 	x.mu.Unlock()
 	if due != 0 {
-		return x.suspend(due, cause)
+		return x.hold(journal.Ending{State: Waiting, Due: due, Err: cause})
 	}
 	return x.parkIfAsked(cause)
 }

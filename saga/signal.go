@@ -19,38 +19,17 @@ type Signal[T any] struct {
 	Name string
 }
 
-type sentSignal struct {
-	Fingerprint []byte    `json:"fingerprint"`
-	Value       codec.Raw `json:"value"`
-}
-
-var signals = records.Table[sentSignal]{Name: "folio.signals"}
-
 // Send stores the signal for a key, whether or not a run has that key yet, and
 // wakes the runs that wait for it. Sending the same value again does nothing,
 // and another value is ErrConflict.
 func (s Signal[T]) Send(ctx context.Context, e *Engine, key keys.Key, value T) error {
-	var sent sentSignal
-	err := errors.Join(checkName("signal", s.Name), key.Err())
-	if err == nil {
-		sent.Value, err = encodeResult(value)
-	}
-	input := codec.InputOf(value)
-	if err == nil {
-		sent.Fingerprint, err = input.Fingerprint()
-	}
-	if err == nil {
+	data, err := encodeResult(value)
+	if err = errors.Join(checkName("signal", s.Name), key.Err(), err); err == nil {
 		err = e.Update(ctx, func(tx *Tx) error {
-			earlier, found, err := signals.Get(tx.raw, s.address(key))
-			switch {
-			case err != nil:
+			if same, err := records.SendSignal(tx.raw, s.Name, key, data, codec.InputOf(value)); err != nil || same {
 				return err
-			case !found:
-				return signals.Put(tx.raw, s.address(key), sent)
-			case !input.Matches(earlier.Fingerprint) && !input.Equals(earlier.Value):
-				return ErrConflict
 			}
-			return nil
+			return ErrConflict
 		})
 	}
 	if err != nil {
@@ -67,13 +46,13 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 		Name: s.Name, Local: true,
 		Do: func(_ context.Context, call *Call, timeout time.Duration) (value T, err error) {
 			err = call.Update(func(tx *Tx) error {
-				sent, found, err := signals.Get(tx.raw, s.address(call.BusinessKey))
+				sent, err := records.Signal(tx.raw, s.Name, call.BusinessKey)
 				left := call.Began.Add(timeout).Sub(tx.Now())
 				switch {
 				case err != nil:
 					return err
-				case found:
-					value, err = decode[T]("signal", sent.Value)
+				case sent != nil:
+					value, err = decode[T]("signal", sent)
 					return err
 				case timeout == 0:
 					left = 30 * 24 * time.Hour
@@ -81,12 +60,10 @@ func (s Signal[T]) Receive(r *Run, timeout time.Duration) (T, error) {
 					return ErrTimeout
 				}
 				wait := classify(tx.Wait(left))
-				wait.Code = journal.CodeSignalAwaited
+				wait.Code, wait.Message = journal.CodeSignalAwaited, "for the key "+call.BusinessKey.String()
 				return wait
 			})
 			return value, err
 		},
 	}.Call(r, timeout)
 }
-
-func (s Signal[T]) address(key keys.Key) string { return s.Name + records.Separator + key.String() }

@@ -32,6 +32,10 @@ func Deadline(t time.Time) StartOption {
 	return func(s *startRequest) { s.deadline = journal.InstantOf(t) }
 }
 
+// Priority lets the run pass those of its tenant that have a lower one, wherever
+// they wait for their turn. It is from -100 to 100, and 0 by default.
+func Priority(n int) StartOption { return func(s *startRequest) { s.Priority = n } }
+
 // Label tags the run for Engine.List. A run takes up to 16.
 func Label(name, value string) StartOption {
 	return func(s *startRequest) {
@@ -66,6 +70,9 @@ type startRequest struct {
 func (st *startRequest) check() error {
 	if len(st.Labels) > maxLabels {
 		return fmt.Errorf("saga: %d labels, and the limit is %d", len(st.Labels), maxLabels)
+	}
+	if st.Priority < -100 || st.Priority > 100 {
+		return fmt.Errorf("saga: the priority is %d, and must be from -100 to 100", st.Priority)
 	}
 	for _, label := range st.Labels {
 		if strings.HasPrefix(label, "=") {
@@ -170,10 +177,10 @@ func (e *Engine) create(ctx context.Context, st *startRequest) (driver.StoredRun
 		return e.enqueue(ctx, st)
 	case st.parent != nil: // runs in its parent's slot
 	case st.attended:
-		if !e.slots.TryAcquire(1) && e.awaitSlot(ctx) != nil {
+		if !e.scheduler.Slots.TryAcquire(1) && e.awaitSlot(ctx) != nil {
 			return driver.StoredRun{}, cmp.Or(ctx.Err(), ErrStopped)
 		}
-	case !e.slots.TryAcquire(1):
+	case !e.scheduler.Slots.TryAcquire(1):
 		return e.enqueue(ctx, st)
 	}
 
@@ -209,7 +216,7 @@ func (e *Engine) launch(ctx context.Context, st *startRequest) (x *execution, fr
 	slot := st.parent == nil
 	running := e.local.Update(st.Ref, func(running *execution) *execution {
 		if x = running; x == nil {
-			x = e.newExecution(driver.StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Epoch: 1}, slot)
+			x = e.newExecution(driver.StoredRun{ID: st.newID(e), Ref: st.Ref, Fingerprint: st.Fingerprint, Priority: st.Priority, Epoch: 1}, slot)
 			x.writer = e.store.Creating(e.alive, x.owner(), &x.row, &st.NewRun)
 		}
 		return x
@@ -217,7 +224,7 @@ func (e *Engine) launch(ctx context.Context, st *startRequest) (x *execution, fr
 	if running == nil {
 		go x.runNew(st, e.observer.Started(ctx, st.Ref))
 	} else if slot {
-		e.slots.Release(1)
+		e.scheduler.Slots.Release(1)
 	}
 	return x, running == nil
 }
@@ -241,10 +248,10 @@ func (e *Engine) enqueue(ctx context.Context, st *startRequest) (driver.StoredRu
 	var applied driver.Applied
 	if st.tx != nil {
 		applied, err = commit.First(st.tx.Commit(ctx, []driver.Write{w}))
-		e.alarm.Expect()
+		e.scheduler.Expect()
 	} else {
 		applied, err = e.store.Write(ctx, w)
-		e.alarm.Set(due.Time().Sub(now.Time()))
+		e.scheduler.Set(due.Time().Sub(now.Time()))
 	}
 	if err = errors.Join(err, applied.Err); err != nil {
 		return driver.StoredRun{}, fmt.Errorf("saga %s: storing %s: %w", st.Saga, st.Key, err)

@@ -52,7 +52,7 @@ type Step[In, Out any] struct {
 	Retry Retry
 	// Timeout bounds one attempt. The default is one minute.
 	Timeout time.Duration
-	// Limit bounds this process's attempts.
+	// Limit is the queue in which its attempts take their turn.
 	Limit Limit
 
 	// When an attempt that may have happened can be repeated.
@@ -87,6 +87,17 @@ type Step[In, Out any] struct {
 	// a deploy added, instead of parking for drift. In such a run that is
 	// unwinding, it is not attempted and gives the zero Out.
 	Inserted bool
+}
+
+// Retry is a policy of exponential backoff with jitter. Its zero value waits
+// 1 second, doubles that up to 1 minute, and parks the run after 400 attempts,
+// which is about six hours. Probes of a held queue do not count towards those.
+type Retry struct {
+	// Attempts is how many failures park the run. With 1, a call of Do that
+	// may have happened is never repeated: not after a crash, nor by Engine.Retry.
+	Attempts int
+	// Initial is the first delay, and Max the longest.
+	Initial, Max time.Duration
 }
 
 // Progress is an event that Step.Track is told of. With neither Result nor Err,

@@ -15,7 +15,7 @@ func (r *Run) Sleep(name string, d time.Duration) error {
 		Name: name, Local: true,
 		Do: func(_ context.Context, call *Call, d time.Duration) (struct{}, error) {
 			if left := call.Began.Add(d).Sub(call.Now); left > 0 {
-				return struct{}{}, &journal.Failure{Kind: KindPending, Code: journal.CodeSleeping, After: left}
+				return struct{}{}, &journal.Failure{Kind: KindPending, Code: journal.CodeSleeping, Message: "until " + call.Began.Add(d).Format(time.RFC3339), After: left}
 			}
 			return struct{}{}, nil
 		},

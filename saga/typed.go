@@ -9,6 +9,7 @@ import (
 
 	"github.com/folio/folio/saga/internal/codec"
 	"github.com/folio/folio/saga/internal/journal"
+	"github.com/folio/folio/saga/internal/queue"
 )
 
 // typedStep is one call of a Step. It converts between the step's types and
@@ -21,6 +22,9 @@ type typedStep[In, Out any] struct {
 
 func (t *typedStep[In, Out]) operation(r *Run, in In) (*operation, error) {
 	err := errors.Join(checkName("step", t.Name), codec.Check[Out]())
+	if t.Limit.Name != "" {
+		err = errors.Join(err, queue.CheckName(t.Limit.Name))
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -33,7 +37,7 @@ func (t *typedStep[In, Out]) operation(r *Run, in In) (*operation, error) {
 	}
 	op := &operation{
 		Visit:  journal.Visit{StepName: journal.StepName{Name: t.Name}, AnyInput: t.AnyInput, Inserted: t.Inserted, Keep: t.Keep},
-		policy: journal.Policy{Retry: journal.Retry(t.Retry), Timeout: cmp.Or(t.Timeout, time.Minute), KeyLifetime: t.KeyLifetime, Finds: t.Find != nil, Local: t.Local},
+		policy: journal.Policy{Retry: journal.Retry(t.Retry), Timeout: cmp.Or(t.Timeout, time.Minute), KeyLifetime: t.KeyLifetime, Finds: t.Find != nil, Local: t.Local, Named: t.Limit.Name != ""},
 		key:    r.key, code: t, limit: t.Limit, final: t.Final, tracks: t.Track != nil, undoable: t.Undo != nil || t.UndoWith != nil,
 	}
 	if op.Input, err = codec.Encode(in); err != nil {

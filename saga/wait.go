@@ -92,10 +92,13 @@ func (e *Engine) await(ctx context.Context, ref Ref) (driver.StoredRun, error) {
 // is quoted and not wrapped, as it is not the run's outcome.
 func withLastFailure(err error, waiting *driver.StoredRun) error {
 	last, damaged := journal.SummaryOf(waiting)
-	if damaged != nil || last.Err == nil {
-		return err
+	switch {
+	case damaged == nil && last.Err != nil:
+		return fmt.Errorf("%w; the run %s goes on, and last failed with: %s", err, waiting.Key, last.Err.Error())
+	case last.Waits != "":
+		return fmt.Errorf("%w; the run %s goes on, and waits for: %s", err, waiting.Key, last.Waits)
 	}
-	return fmt.Errorf("%w; the run %s goes on, and last failed with: %s", err, waiting.Key, last.Err.Error())
+	return err
 }
 
 func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (driver.StoredRun, error) {
@@ -115,15 +118,16 @@ func (e *Engine) awaitOnce(ctx context.Context, ref Ref, delay time.Duration) (d
 		case row.State.Finished() || row.State == Parked:
 			return row, nil
 		case e.store.Sync(ctx, e.store) != nil:
-		case row.Due.After(e.store.Time()):
-			waiting, delay = row, min(delay, row.Due.Sub(e.store.Time()))
-		case row.Due.IsZero() || e.sagas[ref.Saga] == nil:
-		case e.working.Load() > 0:
-			e.alarm.Set(0) // Work claims it together with all else that is due
-			delay = max(delay, 20*time.Millisecond)
-		case e.slots.TryAcquire(1):
-			if x = e.claimOne(ctx, &row, true); x != nil {
-				return driver.StoredRun{}, nil
+		default:
+			left, working := row.Due.Sub(e.store.Time()), e.scheduler.Working()
+			due := !row.Due.IsZero() && left <= 0
+			if waiting = row; !working && (due || row.Queue != "") && e.claimOne(ctx, &row, true) != nil {
+				return row, nil
+			} else if due && working && e.sagas[ref.Saga] != nil {
+				e.scheduler.Set(0) // Work claims it together with all else that is due
+				delay = max(delay, 20*time.Millisecond)
+			} else if left > 0 {
+				delay = min(delay, left)
 			}
 		}
 		timer, stop = time.After(delay), e.draining.Done()

@@ -23,7 +23,7 @@ const (
 	SpanFind    = "saga.find"    // one look-up of an unknown outcome
 )
 
-// The attributes of spans. Metrics use only Saga, Step, Operation, Outcome and State.
+// The attributes of spans. Metrics use only Saga, Step, Operation, Outcome, State and Queue.
 const (
 	Key       attribute.Key = "folio.key"       // the run's business key
 	Tenant    attribute.Key = "folio.tenant"    // absent for the default tenant
@@ -37,5 +37,6 @@ const (
 	Undoing   attribute.Key = "folio.undoing"   // the step that this one compensates
 	Reason    attribute.Key = "folio.reason"    // why a stretch began: start, wake, recovery or operator
 	State     attribute.Key = "folio.state"     // in which a stretch left the run
+	Queue     attribute.Key = "folio.queue"     // a queue's name, on its metrics
 	ErrorType attribute.Key = "error.type"      // the error's code
 )

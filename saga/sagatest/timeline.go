@@ -100,6 +100,11 @@ func (s *timeline) each(ctx context.Context, refs []saga.Ref, change func(driver
 
 func (s *timeline) read(ctx context.Context, refs []saga.Ref) ([]driver.StoredRun, time.Time, error) {
 	runs, err := s.Find(ctx, refs)
+	for i, run := range runs {
+		if run.Queue != "" && run.Due.IsZero() {
+			runs[i].Due = run.Changed.Add(time.Minute) // its queue is held, and is probed as time passes
+		}
+	}
 	now, clockErr := s.Now(ctx)
 	return runs, now, errors.Join(err, clockErr)
 }

@@ -93,7 +93,7 @@ var ErrMisfit = errors.New("does not fit its type")
 // unless it holds nothing: a field left at zero can come and go.
 func Decode[T any](data []byte) (v T, err error) {
 	if v, err = DecodeStrict[T](data); errors.Is(err, json.ErrUnknownName) {
-		if _, err = DecodeStrict[T](withoutZeros(data)); errors.Is(err, json.ErrUnknownName) {
+		if _, err = DecodeStrict[T](withoutZeros(data, shapeOf(reflect.TypeFor[T]()).optional)); errors.Is(err, json.ErrUnknownName) {
 			err = fmt.Errorf("%w; give the type that field again, under its old JSON name, or as a json.RawMessage to drop it on purpose", err)
 		} else {
 			v, err = unmarshal[T](data, false)
@@ -115,11 +115,12 @@ func unmarshal[T any](data []byte, strict bool) (v T, err error) {
 }
 
 // withoutZeros leaves out the members, at any depth, that hold nothing. If that
-// fails it leaves out none.
-func withoutZeros(data []byte) []byte {
+// fails it leaves out none. A zero may have been a renamed pointer's or map's, so
+// for a type that has those only null and empty members hold nothing.
+func withoutZeros(data []byte, onlyEmpty bool) []byte {
 	tree, err := unmarshal[any](data, false)
 	if err == nil {
-		dropZeros(tree)
+		dropZeros(tree, onlyEmpty)
 		if rest, err := json.Marshal(tree, loose); err == nil {
 			return rest
 		}
@@ -127,18 +128,18 @@ func withoutZeros(data []byte) []byte {
 	return data
 }
 
-func dropZeros(node any) (zero bool) {
+func dropZeros(node any, onlyEmpty bool) (zero bool) {
 	switch node := node.(type) {
 	case map[string]any:
-		maps.DeleteFunc(node, func(_ string, member any) bool { return dropZeros(member) })
+		maps.DeleteFunc(node, func(_ string, member any) bool { return dropZeros(member, onlyEmpty) })
 		return len(node) == 0
 	case []any:
 		for _, elem := range node {
-			dropZeros(elem)
+			dropZeros(elem, onlyEmpty)
 		}
 		return len(node) == 0
 	}
-	return slices.Contains([]any{nil, false, "", stdjson.Number("0"), "0001-01-01T00:00:00Z"}, node)
+	return node == nil || !onlyEmpty && slices.Contains([]any{false, "", stdjson.Number("0"), "0001-01-01T00:00:00Z"}, node)
 }
 
 // recovered turns a panic in a type's own methods into an error.

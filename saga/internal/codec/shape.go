@@ -30,6 +30,7 @@ type shape struct {
 	loose      bool    // it can hold a number of no fixed type
 	opaque     bool    // it encodes itself
 	judges     bool    // it, or something in it, has an IsZero method
+	optional   bool    // something in it can be absent, which is not the same as zero
 	scaled     bool    // it is a decimal, whose text is as long as its exponent
 	fields     []int   // of a struct, those that are encoded
 	comparable [][]int // and those that a fingerprint takes in their normal form
@@ -68,6 +69,7 @@ func skipped(f reflect.StructField) bool {
 
 func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 	s.loose = s.loose || t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
+	s.optional = s.optional || slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Interface}, t.Kind())
 	s.judges = s.judges || t.Kind() == reflect.Interface || reflect.PointerTo(t).Implements(reflect.TypeFor[judge]())
 	if seen[t] {
 		return nil

@@ -55,6 +55,15 @@ func (w *Writer) watcher(step int) []byte {
 	return binary.BigEndian.AppendUint32(slices.Clone(w.id[:]), uint32(step))
 }
 
+// stir tells the owner of its own steps among watchers whose wait is over.
+func (w *Writer) stir(watchers [][]byte) {
+	for _, watcher := range watchers {
+		if step, own := bytes.CutPrefix(watcher, w.id[:]); own && w.Stir != nil {
+			w.Stir(int(binary.BigEndian.Uint32(step)))
+		}
+	}
+}
+
 // Watch signs a step up to be woken by the records that it saw, unless one has
 // changed already.
 func (w *Writer) Watch(tx *Tx, step int, seen map[string][]byte) error {
@@ -64,7 +73,7 @@ func (w *Writer) Watch(tx *Tx, step int, seen map[string][]byte) error {
 		case err != nil:
 			return err
 		case !bytes.Equal(c.value, value):
-			tx.Wake(w.id)
+			tx.wakeWatcher(w.watcher(step))
 		case c.watchedBy(w.watcher(step)):
 		case len(c.watchers) >= maxWatchers*watcherSize:
 			w.crowded = true

@@ -26,11 +26,12 @@ type Tx struct {
 
 // staged is what a transaction, or all those of one write, will change.
 type staged struct {
-	puts    map[string]cell
-	numbers []driver.Number
-	taken   []*driver.Number // where each of those is filled in
-	seeds   []driver.Seed
-	wake    []driver.RunID
+	puts     map[string]cell
+	numbers  []driver.Number
+	taken    []*driver.Number // where each of those is filled in
+	seeds    []driver.Seed
+	wake     []driver.RunID
+	watchers [][]byte // whose wait it ends
 }
 
 // Tenant returns whose records the transaction is about.
@@ -56,7 +57,7 @@ func (tx *Tx) Write(key string, value []byte) error {
 	}
 	if !bytes.Equal(c.value, value) {
 		for watcher := range slices.Chunk(c.watchers, watcherSize) {
-			tx.Wake(driver.RunID(watcher))
+			tx.wakeWatcher(watcher)
 		}
 		c = cell{value: value, version: c.version}
 	}
@@ -66,6 +67,11 @@ func (tx *Tx) Write(key string, value []byte) error {
 
 // Wake makes a run due, or tells its owner that something has changed.
 func (tx *Tx) Wake(id driver.RunID) { tx.wake = append(tx.wake, id) }
+
+func (tx *Tx) wakeWatcher(watcher []byte) {
+	tx.Wake(driver.RunID(watcher))
+	tx.watchers = append(tx.watchers, watcher)
+}
 
 // Take asks for a number, whose Value and At the commit writes into another.
 func (tx *Tx) Take(asked driver.Number, into *driver.Number) {
@@ -156,6 +162,7 @@ func (s *stage) add(f func(*Tx) error) error {
 			s.set(key, c)
 		}
 		s.numbers, s.taken = append(s.numbers, tx.numbers...), append(s.taken, tx.taken...)
+		s.watchers = append(s.watchers, tx.watchers...)
 		s.seeds, s.wake, s.run = append(s.seeds, tx.seeds...), append(s.wake, tx.wake...), tx.Run
 		break
 	}

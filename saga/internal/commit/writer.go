@@ -35,6 +35,8 @@ type Owner struct {
 	Lease  time.Duration
 	// Woken hears that the run was woken while it goes on.
 	Woken func() error
+	// Stir, if set, hears that a commit has ended the wait of one of the run's own steps.
+	Stir func(step int)
 }
 
 // Writer commits the changes of one run, for as long as this process owns it.
@@ -166,6 +168,16 @@ func (w *Writer) Commit(c *Change) error {
 	return c.err
 }
 
+// Flush stores what is deferred, if anything. A failure halts the writer.
+func (w *Writer) Flush() {
+	w.mu.Lock()
+	deferred := len(w.deferred) > 0
+	w.mu.Unlock()
+	if deferred {
+		_ = w.Commit(&Change{Force: true})
+	}
+}
+
 // flush stores the changes of concurrent branches as one write.
 func (w *Writer) flush(ctx context.Context, changes []*Change) {
 	if halted := w.Halted(); halted != nil || w.released {
@@ -237,7 +249,7 @@ func (w *Writer) stageAll(changes []*Change) error {
 		w.mu.Lock()
 		w.deferred = w.deferred[len(deferred):]
 		w.mu.Unlock()
-		if applied.Woken && run.Status == nil {
+		if w.stir(stage.watchers); applied.Woken && run.Status == nil {
 			w.Wake()
 			return w.Woken()
 		}

@@ -117,6 +117,8 @@ func (j *Journal) idleRetry() string {
 		return s.settlement == nil && s.Err != nil && (s.Err.Kind != KindPending || !slices.Contains(waits, s.Err.Code))
 	}):
 		return ""
+	case j.Released.Queue != "":
+		return "waits for a place in the queue " + j.Released.Queue
 	case len(j.steps) == 0:
 		return "has not started yet"
 	case j.Deadline == 0 || j.Stop != nil:

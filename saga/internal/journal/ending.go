@@ -17,6 +17,23 @@ type Ending struct {
 	Due    Instant
 	Result []byte
 	Err    *Failure
+	// Queue is where the run waits for a place, and Turn its place in line.
+	Queue string
+	Turn  time.Time
+}
+
+// Join adds the way in which one more branch has ended. The first park stands,
+// and the run is due when any branch is. A run waits in one queue, so it looks
+// now and then whether another has a place.
+func (e *Ending) Join(branch Ending, now Instant) {
+	if e.State != driver.Parked && (branch.State == driver.Parked || e.Err == nil) {
+		e.State, e.Err = branch.State, branch.Err
+	}
+	if e.Due = Earliest(e.Due, branch.Due); e.Queue == "" {
+		e.Queue, e.Turn = branch.Queue, branch.Turn
+	} else if branch.Queue != "" && branch.Queue != e.Queue {
+		e.Due = Earliest(e.Due, now.Add(10*time.Second))
+	}
 }
 
 // Parked returns the ending of a run that needs an operator.
@@ -65,7 +82,8 @@ type Summary struct {
 	Span     string         `json:"span,omitzero"`
 	Final    bool           `json:"final,omitzero"`
 	Undoable bool           `json:"undoable,omitzero"`
-	Rest     Instant        `json:"rest,omitzero"` // no wake resumes the run before this
+	Waits    string         `json:"waits,omitzero"` // what the first pending step waits for
+	Rest     Instant        `json:"rest,omitzero"`  // no wake resumes the run before this
 }
 
 // SummaryOf reads a run's summary.
@@ -90,6 +108,7 @@ const (
 // process and its span.
 func (j *Journal) Release(end *Ending, now Instant, sum Summary) (*Event, *driver.Status, error) {
 	var unknown, expires Instant
+	var pending *Failure
 	cause, due := end.Err, end.Due
 	for _, s := range j.steps {
 		if !s.Finished() && s.InDoubt() {
@@ -99,6 +118,14 @@ func (j *Journal) Release(end *Ending, now Instant, sum Summary) (*Event, *drive
 		if end.State == driver.Waiting && !s.Finished() && s.Err != nil && s.Err.Kind != KindPending && (cause == nil || s.ID < cause.StepID) {
 			cause = s.Err
 		}
+		if !s.Finished() && s.Err.is(KindPending) && (pending == nil || s.ID < pending.StepID) {
+			pending = s.Err
+		}
+	}
+	if end.Queue != "" {
+		sum.Waits = "a place in the queue " + end.Queue
+	} else if pending != nil {
+		sum.Waits = pending.Error()
 	}
 	sum.Result, sum.Err, sum.Final, sum.Undoable = end.Result, cause, j.final != nil, slices.ContainsFunc(j.Done, (*Step).ToUndo)
 	if due != 0 && len(j.steps) > freeSteps {
@@ -106,8 +133,8 @@ func (j *Journal) Release(end *Ending, now Instant, sum Summary) (*Event, *drive
 		due = max(due, sum.Rest)
 	}
 	data, err := json.Marshal(&sum, options)
-	return &Event{Type: EventRelease, At: now, State: end.State, Due: end.Due, Err: end.Err, Step: j.StepOf(end.Err)},
-		&driver.Status{State: end.State, Due: due.Time(), Changed: now.Time(), Unknown: unknown.Time(), Expires: expires.Time(), Summary: data}, err
+	return &Event{Type: EventRelease, At: now, State: end.State, Due: end.Due, Queue: end.Queue, Err: end.Err, Step: j.StepOf(end.Err)},
+		&driver.Status{State: end.State, Due: due.Time(), Changed: now.Time(), Unknown: unknown.Time(), Expires: expires.Time(), Summary: data, Queue: end.Queue, Queued: end.Turn}, err
 }
 
 // ParksAgain reports that an ending only repeats the cause that the run had.

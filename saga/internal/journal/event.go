@@ -95,12 +95,14 @@ type Event struct {
 	Due         Instant  `json:"due,omitzero"`
 	Watches     []string `json:"watches,omitempty"`
 	Err         *Failure `json:"err,omitzero"`
-	Own         bool     `json:"own,omitzero"` // Err is the engine's
+	Own         bool     `json:"own,omitzero"`  // Err is the engine's
+	Free        bool     `json:"free,omitzero"` // the failure is its queue's, and uses up no attempt
 	Final       bool     `json:"final,omitzero"`
 	Undoable    bool     `json:"undoable,omitzero"`
 	Borrowed    bool     `json:"borrowed,omitzero"`
 
 	State   driver.State `json:"state,omitzero"`
+	Queue   string       `json:"queue,omitzero"` // in which a release leaves the run
 	By      string       `json:"by,omitzero"`
 	Why     string       `json:"why,omitzero"`
 	Request int          `json:"request,omitzero"` // which request to cancel this is, from 1

@@ -33,6 +33,7 @@ type Failure struct {
 	After   time.Duration `json:"after,omitzero"`
 	Settles bool          `json:"settles,omitzero"`
 	Ends    bool          `json:"ends,omitzero"`
+	Holds   bool          `json:"holds,omitzero"`
 	Step    string        `json:"step,omitempty"`
 	Unknown bool          `json:"unknown,omitzero"`
 

@@ -31,11 +31,15 @@ type Policy struct {
 	Timeout, KeyLifetime time.Duration // no timeout only for a child
 	Finds                bool          // it has a look-up
 	Local                bool
+	Named                bool // its queue has a name, and so can be held
 	Child                bool // once begun, it is seen through, also by a run that is stopping
 }
 
 // Repeatable reports that another attempt is always safe and always conclusive.
 func (p *Policy) Repeatable() bool { return p.Local || p.Child }
+
+// resumes reports that a step which has parked for f is tried again when its queue allows.
+func (p *Policy) resumes(f *Failure) bool { return f.Kind == KindParked && f.Holds && p.Named }
 
 // Moment is the time and the state of the run in which a step is decided on.
 type Moment struct {
@@ -46,6 +50,7 @@ type Moment struct {
 
 	Destination string  // where an attempt would now go
 	Changed     bool    // a record that the step watches has changed
+	Probe       bool    // the call has probed a held queue
 	Draining    bool    // the engine starts no more attempts
 	Killed      bool    // and has interrupted those under way
 	Jitter      float64 // random, from 0 to 1
@@ -59,7 +64,7 @@ const (
 	Attempt Action = "attempt"
 	LookUp  Action = "look up"
 	Wait    Action = "wait"    // until Until
-	Park    Action = "park"    // for Err
+	Park    Action = "park"    // for Err, and until Until if that is set
 	GiveUp  Action = "give up" // as the run has stopped; Err is nil if nothing was ever written
 	Note    Action = "note"    // record Err, which is no outcome of this process's, and decide again
 	Adopt   Action = "adopt"   // take Result on an operator's word
@@ -90,8 +95,8 @@ func Next(s *Step, p *Policy, m Moment) Move {
 		return Move{Action: GiveUp}
 	case m.Stop != nil && s.Doubt == 0 && (!p.Child || s.Attempts == 0):
 		return Move{Action: GiveUp, Record: true, Err: Own(KindRejected, CodeAbandoned, "the run stopped before it happened")}
-	case s.Phase == PhaseParked:
-		return Move{Action: Park, Err: s.Err}
+	case s.Phase == PhaseParked && (!p.resumes(s.Err) || s.Due > m.Now):
+		return Move{Action: Park, Err: s.Err, Until: s.Due}
 	case m.Stop == nil && m.Deadline != 0 && m.Now >= m.Deadline:
 		return Move{Action: Park, Err: s.Blame(Parkf(CodeDeadline, "the run's deadline passed at %s", m.Deadline.Time().Format(time.RFC3339)))}
 	case s.Due > m.Now && !m.Changed && (m.Stop == nil || !p.Child || s.Err.Code != CodeChildWaiting):
@@ -132,7 +137,7 @@ func (s *Step) obstacle(p *Policy, m Moment) (_ *Failure, liftable bool) {
 		return Parkf(CodeUnknown, "an earlier attempt may have happened, though a later one was rejected: %s", last), false
 	case s.answer.is(KindDuplicate):
 		duplicate := s.answer.WithKind(KindParked)
-		duplicate.After = 0
+		duplicate.After, duplicate.Holds = 0, false
 		return duplicate, true
 	case s.moved || m.Destination != s.Destination:
 		return Parkf(CodeMoved, "it may have happened at %q, and would now go to %q", s.Destination, m.Destination), true
@@ -179,6 +184,8 @@ func Failed(s *Step, p *Policy, m Moment, f *Failure) *Event {
 	}
 	f.Step, f.StepID, f.Unknown = s.Name, s.ID, s.mayHaveHappened(p, m.Now, f)
 	ev := &Event{Type: EventError, At: m.Now, Step: s.ID, Err: f, Own: f.Own, Watches: slices.Sorted(maps.Keys(f.Watched))}
+	// An outage parks no run, unless its step has chosen its own number of attempts.
+	ev.Free = p.resumes(f) || m.Probe && p.Retry.Attempts == 0 && (f.Kind == KindUnknown || f.Kind == KindLater)
 	backOff := func(failures int) { ev.Due = m.Now.Add(max(f.After, p.Retry.Delay(failures, m.Jitter))) }
 	switch {
 	case f.IsOwn(CodeCrash), f.IsOwn(CodeDidNotHappen):
@@ -186,12 +193,14 @@ func Failed(s *Step, p *Policy, m Moment, f *Failure) *Event {
 		backOff(1) // it uses up no attempt, so nothing else would slow it
 	case f.Kind == KindPending:
 		ev.Due = m.Now.Add(max(f.After, time.Microsecond))
+	case p.resumes(f):
+		backOff(s.Attempts)
 	case f.Kind != KindUnknown && f.Kind != KindLater:
 	case s.Phase == PhaseLookingUp:
 		backOff(s.misses + 1)
 	case f.After == 0 && (m.Killed || m.Stop.is(KindCancelled) && !p.Repeatable()):
 		// It was cut short, which is no reason to back off.
-	case !s.InCall(), f.IsOwn(CodeNotSent), s.failures+1 < p.Retry.attempts():
+	case ev.Free, !s.InCall(), f.IsOwn(CodeNotSent), s.failures+1 < p.Retry.attempts():
 		backOff(s.failures + 1)
 	}
 	return ev

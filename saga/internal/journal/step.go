@@ -146,6 +146,9 @@ func (s *Step) attempted(ev *Event) {
 func (s *Step) failed(ev *Event) {
 	err := ev.Err
 	switch {
+	case ev.Free && s.Phase == PhaseRunning:
+		s.answer = err
+	case ev.Free:
 	case s.Phase == PhaseLookingUp:
 		s.misses++
 	case err.Kind == KindPending:

@@ -15,15 +15,15 @@ import (
 // meters holds the instruments. The gauges describe the whole store, so every
 // working process reports the same values.
 type meters struct {
-	meter                         metric.Meter
-	attempts, replays, lostLeases metric.Int64Counter
-	attemptDuration, runDuration  metric.Float64Histogram
-	runs, expiringKeys            metric.Int64ObservableGauge
-	oldestParked, oldestUnknown   metric.Float64ObservableGauge
+	meter                                            metric.Meter
+	attempts, replays, lostLeases                    metric.Int64Counter
+	attemptDuration, runDuration                     metric.Float64Histogram
+	runs, expiringKeys, queueDepth                   metric.Int64ObservableGauge
+	oldestParked, oldestUnknown, queueLag, queueHeld metric.Float64ObservableGauge
 }
 
 func (m *meters) init(meter metric.Meter) error {
-	var errs [9]error
+	var errs [12]error
 	about, unit, seconds := metric.WithDescription, metric.WithUnit, metric.WithUnit("s")
 	m.meter = meter
 	m.attempts, errs[0] = meter.Int64Counter("folio.attempts", unit("{attempt}"), about("Calls, undos and look-ups of steps, by outcome."))
@@ -38,6 +38,9 @@ func (m *meters) init(meter metric.Meter) error {
 	m.oldestUnknown, errs[7] = meter.Float64ObservableGauge("folio.unknown.age", seconds, about("How long the oldest unknown outcome has been unknown."))
 	m.expiringKeys, errs[8] = meter.Int64ObservableGauge("folio.keys.expiring", unit("{run}"),
 		about("Runs with an unknown outcome that cannot be resent in four hours from now."))
+	m.queueDepth, errs[9] = meter.Int64ObservableGauge("folio.queue.depth", unit("{run}"), about("Runs that wait in the store for a place in a queue."))
+	m.queueLag, errs[10] = meter.Float64ObservableGauge("folio.queue.lag", seconds, about("How long the oldest of them has waited."))
+	m.queueHeld, errs[11] = meter.Float64ObservableGauge("folio.queue.held", seconds, about("How long a queue has been held or paused."))
 	return errors.Join(errs[:]...)
 }
 
@@ -64,26 +67,44 @@ func (m *meters) finished(saga string, state driver.State, age time.Duration) {
 	}
 }
 
+// Queue is a queue that has waiting runs or is not open.
+type Queue struct {
+	Name          string
+	Runs          int64
+	Oldest, Held  time.Time
+	Why, PausedBy string
+}
+
 // Gauges has the store counted at each collection, until stop is called. count
 // also returns the time on the store's clock.
-func (o *Observer) Gauges(sagas []string, count func(context.Context) ([]driver.Count, time.Time, error)) (stop func()) {
+func (o *Observer) Gauges(sagas []string, count func(context.Context) ([]driver.Count, time.Time, error), queues func(context.Context) ([]Queue, error)) (stop func()) {
 	// A counter that appears with its first increment is invisible to rate().
 	for _, saga := range sagas {
 		o.lostLeases.Add(context.Background(), 0, metric.WithAttributes(telemetry.Saga.String(saga)))
 	}
 	registration, err := o.meter.RegisterCallback(func(ctx context.Context, to metric.Observer) error {
 		counts, now, err := count(ctx)
-		if err == nil {
-			o.observeRuns(to, sagas, counts, now)
+		if err != nil {
+			return err
+		}
+		o.observeRuns(to, sagas, counts, now)
+		all, err := queues(ctx)
+		for _, q := range all {
+			name := metric.WithAttributes(telemetry.Queue.String(q.Name))
+			to.ObserveInt64(o.queueDepth, q.Runs, name)
+			to.ObserveFloat64(o.queueLag, age(now, q.Oldest), name)
+			to.ObserveFloat64(o.queueHeld, age(now, q.Held), name)
 		}
 		return err
-	}, o.runs, o.oldestParked, o.oldestUnknown, o.expiringKeys)
+	}, o.runs, o.oldestParked, o.oldestUnknown, o.expiringKeys, o.queueDepth, o.queueLag, o.queueHeld)
 	if err != nil {
 		o.config.Logger.Warn("folio: gauges are not reported", "error", err)
 		return func() {}
 	}
 	return func() { _ = registration.Unregister() }
 }
+
+func age(now, since time.Time) float64 { return max(0, now.Sub(cmp.Or(since, now)).Seconds()) }
 
 func (m *meters) observeRuns(to metric.Observer, sagas []string, counts []driver.Count, now time.Time) {
 	bySaga := map[string][]driver.Count{}
@@ -93,15 +114,14 @@ func (m *meters) observeRuns(to metric.Observer, sagas []string, counts []driver
 	for _, c := range counts {
 		bySaga[c.Saga] = append(bySaga[c.Saga], c)
 	}
-	age := func(since time.Time) float64 { return now.Sub(cmp.Or(since, now)).Seconds() }
 	for name, counts := range bySaga {
 		runs := map[driver.State]int64{driver.Running: 0, driver.Waiting: 0, driver.Parked: 0}
 		var parked, unknown float64
 		var expiring int64
 		for _, c := range counts {
 			runs[c.State] += c.Runs
-			if expiring, unknown = expiring+c.Expiring, max(unknown, age(c.Unknown)); c.State == driver.Parked {
-				parked = max(parked, age(c.Changed))
+			if expiring, unknown = expiring+c.Expiring, max(unknown, age(now, c.Unknown)); c.State == driver.Parked {
+				parked = max(parked, age(now, c.Changed))
 			}
 		}
 		saga := telemetry.Saga.String(name)

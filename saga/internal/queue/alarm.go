@@ -16,9 +16,6 @@ type Alarm struct {
 	at time.Time
 }
 
-// NewAlarm returns an alarm that has gone off.
-func NewAlarm() *Alarm { return &Alarm{changed: make(chan struct{}, 1)} }
-
 // Set brings the alarm forward to d from now.
 func (a *Alarm) Set(d time.Duration) {
 	a.mu.Lock()
@@ -39,8 +36,8 @@ func (a *Alarm) Expect() {
 	a.Set(2 * time.Millisecond)
 }
 
-// Reset puts the alarm d from now, or sooner while a run is expected.
-func (a *Alarm) Reset(d time.Duration) {
+// reset puts the alarm d from now, or sooner while a run is expected.
+func (a *Alarm) reset(d time.Duration) {
 	if until := a.eager.Load(); until != nil && time.Now().Before(*until) {
 		d = min(d, 10*time.Millisecond+(time.Second-time.Until(*until))/4)
 	}
@@ -49,14 +46,14 @@ func (a *Alarm) Reset(d time.Duration) {
 	a.at = time.Now().Add(d)
 }
 
-// Wait reports false if ctx ends before the alarm goes off.
-func (a *Alarm) Wait(ctx context.Context) bool {
+// wait returns when the alarm goes off or ctx ends.
+func (a *Alarm) wait(ctx context.Context) {
 	for ctx.Err() == nil {
 		a.mu.Lock()
 		d := time.Until(a.at)
 		a.mu.Unlock()
 		if d <= 0 {
-			return true
+			return
 		}
 		select {
 		case <-time.After(d):
@@ -64,5 +61,4 @@ func (a *Alarm) Wait(ctx context.Context) bool {
 		case <-ctx.Done():
 		}
 	}
-	return false
 }

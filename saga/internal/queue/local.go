@@ -36,6 +36,9 @@ func (l *Local[X]) with(ref driver.Ref, f func(*localRun[X])) {
 	}
 }
 
+// Get returns a run's execution, which may be none.
+func (l *Local[X]) Get(ref driver.Ref) X { return l.Update(ref, func(x X) X { return x }) }
+
 // Update replaces a run's execution, which may be none, and returns the old one.
 func (l *Local[X]) Update(ref driver.Ref, replace func(X) X) (old X) {
 	l.with(ref, func(r *localRun[X]) { old, r.execution = r.execution, replace(r.execution) })

@@ -1,0 +1,178 @@
+// Package queue decides when work may go on. One mechanism serves limits,
+// priority, fairness and outages: an attempt needs a place in its step's queue.
+// A run that gets none soon is stored as waiting in that queue, and is not read
+// again until a process has a place for it.
+package queue
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/folio/folio/saga/driver"
+	"github.com/folio/folio/saga/internal/commit"
+	"github.com/folio/folio/saga/internal/records"
+)
+
+const claimBatch = 256
+
+// Config describes the process that a Scheduler works for.
+type Config struct {
+	Store       *commit.Store
+	Sagas       []string
+	MaxRuns     int
+	Lease, Poll time.Duration
+	Logger      *slog.Logger
+	// Resume executes a run that has been claimed.
+	Resume func(Claimed)
+}
+
+// Claimed is a run that this process now owns.
+type Claimed struct {
+	Row   driver.StoredRun
+	Asked time.Time // when the claim was made
+	// Slot is set if the run has one, and Place if it came from a queue. The
+	// execution gives both back.
+	Slot  bool
+	Place *Place
+}
+
+// Scheduler claims runs as this process has room for them.
+type Scheduler struct {
+	Config
+	Alarm // when Work should look next
+	// Slots has one for each run that executes.
+	Slots *semaphore.Weighted
+
+	mu      sync.Mutex // guards the queues too
+	queues  map[string]*queue
+	places  int               // taken in all of them
+	workers []context.Context // of the calls of Work
+}
+
+// New returns a scheduler that does nothing before Work.
+func New(config Config) *Scheduler {
+	return &Scheduler{
+		Config: config, Alarm: Alarm{changed: make(chan struct{}, 1)},
+		Slots: semaphore.NewWeighted(int64(config.MaxRuns)), queues: map[string]*queue{},
+	}
+}
+
+// Working reports whether Work is being called.
+func (s *Scheduler) Working() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.workers) > 0
+}
+
+// Work claims the runs that are due, and those in queues that have places, until
+// ctx ends. An interrupted claim could leave runs leased to nobody, so claims
+// are made on alive.
+func (s *Scheduler) Work(ctx, alive context.Context) {
+	defer s.join(ctx)()
+	var announced time.Time
+	var tenant string // whose turn came last
+	for failing := false; len(s.Sagas) > 0 && s.Slots.Acquire(ctx, 1) == nil; {
+		s.reset(s.Poll)
+		slots := 1 + s.moreSlots(claimBatch-1)
+		claimed, err := s.claim(alive, driver.Claim{Limit: slots, After: tenant}, true, nil)
+		if n := len(claimed.Runs); n == slots {
+			tenant = claimed.Runs[n-1].Tenant
+			s.Set(0)
+		} else if !claimed.Next.IsZero() {
+			s.Set(claimed.Next.Sub(claimed.Now))
+		}
+		s.Queued(claimed.Queues...)
+		if err == nil && time.Since(announced) > records.AnnounceEvery {
+			if err = records.Announce(ctx, s.Store, s.Sagas); err == nil {
+				announced = time.Now()
+			}
+		}
+		if err != nil && !failing && ctx.Err() == nil {
+			s.Logger.Warn("folio: the store is failing; will keep trying", "error", err)
+		}
+		failing = err != nil
+		s.wait(ctx)
+	}
+	<-ctx.Done()
+}
+
+// join counts a call of Work. The last to leave waits for the queues' claims.
+func (s *Scheduler) join(ctx context.Context) (leave func()) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.workers = append(s.workers, ctx)
+	return func() {
+		s.mu.Lock()
+		s.workers = slices.DeleteFunc(s.workers, func(other context.Context) bool { return other == ctx })
+		var pumping []chan struct{}
+		for _, q := range s.queues {
+			if q.pumping != nil && len(s.workers) == 0 {
+				pumping = append(pumping, q.pumping)
+			}
+		}
+		s.mu.Unlock()
+		for _, done := range pumping {
+			<-done
+		}
+	}
+}
+
+// moreSlots takes up to n free slots, and returns how many.
+func (s *Scheduler) moreSlots(n int) (taken int) {
+	for taken < n && s.Slots.TryAcquire(1) {
+		taken++
+	}
+	return taken
+}
+
+// claim resumes the runs that it gets. It is given a slot, if slots is set, and
+// maybe a place for each run that it asks for, and gives back those left over.
+func (s *Scheduler) claim(ctx context.Context, claim driver.Claim, slots bool, places []*Place) (driver.Claimed, error) {
+	claim.Sagas, claim.Lease = s.Sagas, s.Lease
+	asked := time.Now()
+	claimed, err := s.Store.Claim(ctx, claim)
+	for _, row := range claimed.Runs {
+		run := Claimed{Row: row, Asked: asked, Slot: slots}
+		if len(places) > 0 {
+			run.Place, places = places[0], places[1:]
+			run.Place.assign(row.Tenant)
+		}
+		s.Resume(run)
+	}
+	for _, p := range places {
+		p.Leave()
+	}
+	if slots {
+		s.Slots.Release(int64(claim.Limit - len(claimed.Runs)))
+	}
+	return claimed, err
+}
+
+// ClaimOne executes one run, for a caller that waits for it, if it is due or
+// its queue has a place. It reports whether it does.
+func (s *Scheduler) ClaimOne(ctx context.Context, row *driver.StoredRun, needsSlot bool) bool {
+	if !slices.Contains(s.Sagas, row.Saga) {
+		return false
+	}
+	claim := driver.Claim{ID: row.ID, Limit: 1}
+	var places []*Place
+	if row.Queue != "" && (row.Due.IsZero() || row.Due.After(s.Store.Time())) {
+		if places, _ = s.queue(row.Queue).offer(ctx, 1); len(places) == 0 {
+			return false
+		}
+		claim.Queue = row.Queue
+	}
+	if needsSlot && !s.Slots.TryAcquire(1) {
+		for _, p := range places {
+			p.Leave()
+		}
+		return false
+	}
+	claimed, _ := s.claim(ctx, claim, needsSlot, places) // a failure is the same as losing the race
+	return len(claimed.Runs) > 0
+}
