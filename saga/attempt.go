@@ -18,6 +18,7 @@ func (t *task) attempt(call *Call, m journal.Moment) error {
 	x, s := t.x, t.step
 	span, finish := t.startCall(call, false)
 	defer finish()
+	m.Now = x.engine.now() // no earlier than the context's deadline was set
 	ev := journal.Attempting(s, &t.policy, m)
 	ev.Span = observe.Text(span.SpanContext())
 	call.intent = x.journal.Declare(s, ev)

@@ -46,15 +46,15 @@ type Call struct {
 	cancels    int                    // how many the run had when the attempt was decided on
 	over       atomic.Bool
 
-	final, undoable bool
+	final, undoable, wroteOnce bool
 }
 
-func (t *task) newCall(cancels int) *Call {
+func (t *task) newCall() *Call {
 	s, now := t.step, t.x.engine.store.Time()
 	call := &Call{
 		Key: s.CallKey(t.x.row.Ref, t.key), BusinessKey: t.key, Attempt: s.Attempts + 1, Run: t.x.row.Ref,
 		Began: cmp.Or(s.Began.Time(), now), Now: now, Unknown: s.Doubt != 0, Cause: t.run.Cause(),
-		task: t, cancels: cancels, final: t.final, undoable: t.undoable,
+		task: t, final: t.final, undoable: t.undoable,
 	}
 	if s.InCall() {
 		call.Attempt = s.Attempts
@@ -123,6 +123,8 @@ func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, er
 	switch {
 	case err != nil:
 		return out, err
+	case record.Version > 0 && call.wroteOnce && do != nil:
+		return out, &Error{Kind: KindParked, Code: string(journal.CodeBadStep), Unknown: true, Message: "saga.Once was called twice in one attempt; give each write a step of its own"}
 	case record.Version > 0:
 		return decode[Out]("result", record.Value)
 	case do == nil:
@@ -134,6 +136,7 @@ func Once[Out any](ctx context.Context, call *Call, tx Store, do func() (Out, er
 	if record.Value, err = encodeResult(out); err != nil {
 		return out, journal.Parkf(journal.CodeBadValue, "its result cannot be stored: %v", err)
 	}
+	call.wroteOnce = true
 	applied, err := commit.First(tx.Commit(ctx, []driver.Write{{Run: &driver.RunWrite{ID: run.ID, Epoch: run.Epoch}, Records: []driver.Record{record}}}))
 	if err = errors.Join(err, applied.Err); err != nil {
 		return out, fmt.Errorf("saga: storing the step's result: %w", err)

@@ -161,7 +161,7 @@ func classify(err error) *journal.Failure {
 		switch known, ok := errors.AsType[*Error](public(err)); {
 		case ok && known == nil:
 			err = errors.New("a nil *saga.Error was returned as an error")
-		case ok:
+		case ok && !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled):
 			if f = known.failure(); reflect.TypeOf(public(err)) == reflect.TypeOf(known) {
 				return nil // it is not wrapped, so its own message says all
 			}
@@ -180,6 +180,9 @@ func classify(err error) *journal.Failure {
 	}
 	if !slices.Contains([]Kind{KindRejected, KindLater, KindPending, KindParked, KindDuplicate}, f.Kind) {
 		f.Kind = KindUnknown
+	}
+	if f.OtherRun && f.Kind == KindParked {
+		f.Unknown, f.Holds = true, false // that run has been started, and may yet go on
 	}
 	if f.Kind != KindPending {
 		f.After = min(f.After, 24*time.Hour)

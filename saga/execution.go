@@ -97,10 +97,10 @@ func (x *execution) trace(anchor trace.SpanContext, reason string) {
 
 // runNew executes a run that is not stored yet.
 func (x *execution) runNew(st *startRequest, anchor trace.SpanContext) {
-	defer x.end(nil) // if a step ends its goroutine
+	defer x.interrupted() // if the goroutine is ended
 	x.trace(anchor, journal.ReasonStart)
 	x.later(nil, st.event(x.engine.now(), anchor))
-	x.writer.KeepLease(x.parkStuck)
+	x.writer.KeepLease(x.interrupted)
 	if x.listening.Store(true); st.attended || x.writer.Commit(&commit.Change{Force: true}) == nil {
 		x.end(x.execute(st.key))
 	}
@@ -108,9 +108,9 @@ func (x *execution) runNew(st *startRequest, anchor trace.SpanContext) {
 
 // resume executes a run that has been claimed.
 func (x *execution) resume() {
-	defer x.end(nil)
+	defer x.interrupted()
 	e, j, row := x.engine, &x.journal, &x.row
-	x.writer.KeepLease(x.parkStuck) // a backlog of long journals can take more than a lease to load
+	x.writer.KeepLease(x.interrupted) // a backlog of long journals can take more than a lease to load
 	if last, _ := journal.SummaryOf(row); last.Rest > e.now() {
 		commit.Pause(e.draining, last.Rest.Time().Sub(e.store.Time()))
 	}
@@ -147,7 +147,8 @@ func (x *execution) resume() {
 	x.end(x.execute(key))
 }
 
-func (x *execution) parkStuck() { x.end(x.interruption()) }
+// interrupted ends a stretch whose function has not returned.
+func (x *execution) interrupted() { x.end(x.interruption()) }
 
 // execute calls the saga's function and decides how the stretch ends.
 func (x *execution) execute(key keys.Key) *journal.Ending {

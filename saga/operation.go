@@ -9,9 +9,11 @@ import (
 	"github.com/folio/folio/keys"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/saga/internal/codec"
+	"github.com/folio/folio/saga/internal/commit"
 	"github.com/folio/folio/saga/internal/journal"
 	"github.com/folio/folio/saga/internal/observe"
 	"github.com/folio/folio/saga/internal/queue"
+	"github.com/folio/folio/saga/internal/records"
 )
 
 // operation is one call of a step, without its types.
@@ -179,9 +181,11 @@ func (t *task) advance(lock sync.Locker) error {
 	if !t.looked && len(s.Watches) > 0 && s.Due > x.engine.now() {
 		t.looked, t.changed = true, x.writer.Changed(s.ID, s.Watches)
 	}
+	var destination string
+	call := t.newCall()
+	failed := guard(func() error { destination = driver.Clip(t.code.destination(call), 4<<10); return nil })
 	m, cancels := t.moment()
-	call := t.newCall(cancels)
-	failed := guard(func() error { m.Destination = driver.Clip(t.code.destination(call), 4<<10); return nil })
+	m.Destination, call.cancels = destination, cancels
 
 	switch move := journal.Next(s, &t.policy, m); {
 	case move.Action == journal.Wait:
@@ -220,9 +224,18 @@ func (t *task) advance(lock sync.Locker) error {
 
 // adopt takes the result that an operator has settled the step with.
 func (t *task) adopt(call *Call, settled []byte) {
-	if result, err := t.code.settled(settled); err != nil {
+	result, err := t.code.settled(settled)
+	if err != nil {
 		t.fail(journal.Parkf(journal.CodeBadValue, "the result that it was settled with does not fit its type: %v", err))
-	} else {
-		t.succeed(call, result)
+		return
 	}
+	// What happened under a key that another run has is that run's to undo.
+	if t.step.Fingerprint != nil && !t.step.HoldsKey() {
+		_ = t.x.commit(func(tx *commit.Tx) error { // a failure halts the writer
+			shared, err := records.Shared(tx, t.step)
+			call.undoable = t.undoable && !shared.Excludes(t.x.row.ID)
+			return err
+		})
+	}
+	t.succeed(call, result)
 }

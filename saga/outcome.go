@@ -53,7 +53,7 @@ func (t *task) record(cause *journal.Failure, tell bool) {
 	m, _ := t.moment()
 	ev := journal.Failed(s, &t.policy, m, cause)
 	frees := s.HoldsKey() && cause.Kind == KindRejected && !cause.Unknown
-	call, watched := t.newCall(0), cause.Watched
+	call, watched := t.newCall(), cause.Watched
 	cause.Watched, t.looked, t.changed = nil, true, false
 	t.note(func(tx *commit.Tx) (err error) {
 		if frees {

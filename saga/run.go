@@ -2,6 +2,7 @@ package saga
 
 import (
 	"math/rand/v2"
+	"runtime"
 	"sync/atomic"
 	"time"
 
@@ -85,14 +86,15 @@ func (x *execution) parkIfAsked(cause *journal.Failure) error {
 // enter takes the branch for one call. The caller ends it with leave.
 func (r *Run) enter() error {
 	if r.closed.Load() || !r.busy.CompareAndSwap(false, true) {
-		return public(r.x.park(errConcurrent()))
+		r.x.writer.Halt(errConcurrent()) // a call has been lost, so no later one may be made
+		return errorOf(errConcurrent())
 	}
 	if r.held == nil {
 		return nil
 	}
 	defer r.leave()
 	if r.ignored++; r.ignored > maxIgnored {
-		panic(r.held) // follow recovers it, and the branch ends for that reason
+		runtime.Goexit() // the branch ends for the reason that holds it
 	}
 	return r.held
 }
@@ -115,7 +117,7 @@ func (r *Run) hold(err error) error {
 func (r *Run) follow(f func() error) *journal.Failure {
 	returned := false
 	defer func() {
-		if !returned {
+		if !returned && r.held == nil {
 			r.x.writer.Halt(commit.ErrEnded) // it ended its goroutine
 		}
 	}()

@@ -1,10 +1,12 @@
 package saga
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"time"
 
 	"github.com/folio/folio/saga/internal/codec"
@@ -16,8 +18,10 @@ import (
 // the bytes that the engine works with, and decodes each value once.
 type typedStep[In, Out any] struct {
 	Step[In, Out]
-	in  *In
-	out *Out
+	frozen []byte
+	used   bool // a call has had in, and may have changed it
+	in     *In
+	out    *Out
 }
 
 func (t *typedStep[In, Out]) operation(r *Run, in In) (*operation, error) {
@@ -62,7 +66,7 @@ func decode[T any](what string, data []byte) (T, error) {
 
 func (t *typedStep[In, Out]) freeze(input []byte) error {
 	in, err := decode[In]("input", input)
-	t.in = &in
+	t.in, t.frozen = &in, input
 	return err
 }
 
@@ -71,7 +75,12 @@ func (t *typedStep[In, Out]) call(ctx context.Context, call *Call, find bool) ([
 	if find {
 		f = t.Find
 	}
-	out, err := f(ctx, call, *t.in)
+	in := *t.in
+	if t.used {
+		in, _ = codec.Decode[In](t.frozen) // as freeze has
+	}
+	t.used = true
+	out, err := f(ctx, call, in)
 	if err != nil {
 		return nil, err
 	}
@@ -100,7 +109,11 @@ func (t *typedStep[In, Out]) settled(result []byte) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return codec.Encode(out)
+	stored, err := codec.Encode(out)
+	if null := []byte("null"); bytes.Equal(bytes.TrimSpace(result), null) && !bytes.Equal(stored, null) && reflect.TypeFor[Out]().Size() > 0 {
+		return nil, errors.New("it is null; give the result, or none if it did not happen")
+	}
+	return stored, err
 }
 
 func (t *typedStep[In, Out]) destination(call *Call) string {

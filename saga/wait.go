@@ -54,6 +54,7 @@ func (h *Handle[Out]) Wait(ctx context.Context) (out Out, err error) {
 		h.engine.observer.Replayed(ctx, row.Ref, row.State, end.Span)
 	}
 	if row.State != Completed {
+		end.Err.OtherRun = true
 		return out, errorOf(end.Err)
 	}
 	if out, err = codec.Decode[Out](end.Result); err != nil {

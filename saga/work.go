@@ -20,7 +20,7 @@ func (e *Engine) Work(ctx context.Context) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
-	defer e.observer.Gauges(e.names, e.countAll, e.scheduler.List)()
+	defer e.observer.Gauges(e.names, e.countAll, e.scheduler.Gauges)()
 	e.scheduler.Work(ctx, e.alive)
 }
 

@@ -30,6 +30,16 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Over half of the attempts of {{ $labels.folio_step }} fail.
+      - alert: FolioQueueHeld
+        expr: max by (folio_queue) (folio_queue_held_seconds) > 600
+        labels: {severity: warning}
+        annotations:
+          summary: The queue {{ $labels.folio_queue }} has been held or paused for ten minutes.
+      - alert: FolioQueueLagging
+        expr: max by (folio_queue) (folio_queue_lag_seconds) > 3600
+        labels: {severity: warning}
+        annotations:
+          summary: A run has waited an hour for a place in the queue {{ $labels.folio_queue }}.
       - alert: FolioLeasesLost
         expr: sum by (folio_saga) (increase(folio_leases_lost_total[15m])) > 5
         labels: {severity: warning}

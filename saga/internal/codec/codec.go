@@ -66,7 +66,11 @@ func Encode[T any](v T) (_ []byte, err error) {
 	if err := check(&v); err != nil {
 		return nil, err
 	}
-	return marshal(&v, false)
+	data, err := marshal(&v, false)
+	if err == nil && shapeOf(reflect.TypeFor[T]()).oneWay {
+		err = checkRoundTrip[T](data)
+	}
+	return data, err
 }
 
 // check refuses a huge value before a copy of it is made.
@@ -92,12 +96,18 @@ var ErrMisfit = errors.New("does not fit its type")
 // Decode reads what Encode wrote. A member that T has no place for is an error,
 // unless it holds nothing: a field left at zero can come and go.
 func Decode[T any](data []byte) (v T, err error) {
+	defer recovered(&err)
+	shape := shapeOf(reflect.TypeFor[T]())
 	if v, err = DecodeStrict[T](data); errors.Is(err, json.ErrUnknownName) {
-		if _, err = DecodeStrict[T](withoutZeros(data, shapeOf(reflect.TypeFor[T]()).optional)); errors.Is(err, json.ErrUnknownName) {
-			err = fmt.Errorf("%w; give the type that field again, under its old JSON name, or as a json.RawMessage to drop it on purpose", err)
-		} else {
+		if _, err = DecodeStrict[T](withoutZeros(data, shape.optional)); !errors.Is(err, json.ErrUnknownName) {
 			v, err = unmarshal[T](data, false)
 		}
+	}
+	if err == nil && shape.picky {
+		err = checkNothingLost(data, &v)
+	}
+	if errors.Is(err, json.ErrUnknownName) {
+		err = fmt.Errorf("%w; give the type that field again, under its old JSON name, or as a json.RawMessage to drop it on purpose", err)
 	}
 	if err != nil {
 		return v, fmt.Errorf("%w: %w", ErrMisfit, err)

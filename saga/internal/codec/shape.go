@@ -31,6 +31,8 @@ type shape struct {
 	opaque     bool    // it encodes itself
 	judges     bool    // it, or something in it, has an IsZero method
 	optional   bool    // something in it can be absent, which is not the same as zero
+	oneWay     bool    // something in it encodes itself, but does not decode itself
+	picky      bool    // something in it chooses the members that it decodes
 	scaled     bool    // it is a decimal, whose text is as long as its exponent
 	fields     []int   // of a struct, those that are encoded
 	comparable [][]int // and those that a fingerprint takes in their normal form
@@ -74,6 +76,7 @@ func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 	if seen[t] {
 		return nil
 	}
+	s.oneWay, s.picky = s.oneWay || encodesItself(t) && !decodesItself(t), s.picky || picksFields(t)
 	if encodesItself(t) {
 		return checkPromoted(t)
 	}

@@ -76,7 +76,11 @@ func (j *Journal) Closable(state driver.State) bool {
 
 // Settleable reports that an operator may say what became of a step.
 func (j *Journal) Settleable(s *Step) bool {
-	return s.Result == nil && !j.settling(s) && (j.blames(s) || s.Phase == PhaseParked || !s.Finished() && s.InDoubt())
+	return s.Result == nil && !j.settling(s) && !j.drifted(s) && (j.blames(s) || s.Phase == PhaseParked || !s.Finished() && s.InDoubt())
+}
+
+func (j *Journal) drifted(s *Step) bool {
+	return j.Released.State == driver.Parked && j.Released.Err.Code == CodeDrift && s.InDoubt()
 }
 
 // settling reports that the run has yet to act on a step's settlement. A result
@@ -86,9 +90,13 @@ func (j *Journal) settling(s *Step) bool {
 }
 
 func (j *Journal) wrongSettlement(s *Step, d Decision) string {
-	switch happened := d.Payload != nil; {
-	case j.settling(s), s.word != nil && d.Version == 0 && happened != (len(s.word.Payload) > 0):
+	happened := d.Payload != nil
+	informed := d.Version != 0 || d.Attempts > s.wordAt // it was decided after the last word
+	switch {
+	case j.settling(s), s.word != nil && !informed && happened != (len(s.word.Payload) > 0):
 		return "has been settled already"
+	case j.drifted(s):
+		return "is parked for drift, and may no longer reach step " + s.Name + "; deploy code that does, and retry first"
 	case !j.Settleable(s) || !happened && !s.InDoubt():
 		return "has no doubt about the outcome of step " + s.Name
 	case d.Attempts != s.Attempts && (d.Attempts != 0 || !happened):

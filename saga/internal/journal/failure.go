@@ -46,6 +46,8 @@ type Origin struct {
 	// Own marks a failure whose code steers the engine. A step's error may have
 	// the same code, a provider's for instance, and gets no such treatment.
 	Own bool
+	// OtherRun marks the outcome of a run that the code has waited for.
+	OtherRun bool
 	// Watched holds the records that a pending step has read, with their values.
 	Watched map[string][]byte
 }

@@ -11,6 +11,9 @@ const MaxSteps = 200_000
 // maxRepeats stops a function that goes round on results that cannot change.
 const maxRepeats = 100_000
 
+// maxInserted does the same for inserted steps, which a stopping run passes over.
+const maxInserted = 1000
+
 // UndoBranch begins the name of each branch that undoes a step.
 const UndoBranch = "undo:"
 
@@ -55,12 +58,13 @@ func (j *Journal) Reach(b *Branch, v *Visit) (*Step, *Failure) {
 		if b.repeats++; j.ahead == 0 || b.repeats > maxRepeats {
 			return nil, j.Stop
 		}
-	case s != nil && s.abandoned && b.Undoing != nil && !s.reachedInUndo:
+	case s != nil && s.abandoned && b.Undoing != nil && !s.reachedInUndo && bytes.Equal(s.reached, v.Input):
 	case s != nil:
 		if cause := b.repeat(s, v); cause != nil {
 			return nil, cause.At(v.Name)
 		}
-	case stopping && v.Inserted && behind:
+	case stopping && v.Inserted && behind && b.repeats < maxInserted:
+		b.repeats++
 		// It must not happen, but the function must get to the steps to undo.
 		return &Step{StepName: v.StepName, Phase: PhaseDone, Result: []byte("null")}, nil
 	case stopping:
@@ -115,6 +119,8 @@ func (j *Journal) Raise(b *Branch, f *Failure, now Instant, jitter float64) (_ *
 		return j.Stop, 0 // it has reached every step to undo, and needs no more
 	case f.Kind != KindLater:
 		return SagaFailed(f), 0
+	case b.Undoing == nil && j.Stop == nil && j.Deadline != 0 && now >= j.Deadline:
+		return Parkf(CodeDeadline, "the run's deadline has passed, and its function asks for more time: %v", f), 0
 	case tries >= Retry{}.attempts():
 		return Parkf(CodeExhausted, "the saga's function has asked for more time %d times; the last: %v", tries, f), 0
 	default:

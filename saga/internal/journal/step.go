@@ -52,7 +52,8 @@ type Step struct {
 
 	Tries
 	settlement *Event // that the run has yet to act on
-	word       *Event // the last settlement since the last attempt
+	word       *Event // the last settlement
+	wordAt     int    // the count of attempts that it was about
 	abandoned  bool   // the run once gave it up, which leaves it to an undo that needs it
 
 	reached       []byte // the input with which this stretch reached it
@@ -120,7 +121,7 @@ func (s *Step) apply(ev *Event) {
 	case EventError:
 		s.failed(ev)
 	case EventSettle:
-		s.settlement, s.word = ev, ev
+		s.settlement, s.word, s.wordAt = ev, ev, s.Attempts
 	case EventResult:
 		s.Phase, s.settlement, s.Doubt, s.Err = PhaseDone, nil, 0, nil
 		s.Result, s.Undoable, s.Span = ev.Payload, ev.Undoable, cmp.Or(ev.Span, s.Span)
@@ -140,7 +141,7 @@ func (s *Step) attempted(ev *Event) {
 	// Format 1 marked no step to keep. Its documents are the shared steps with a destination.
 	s.kept = s.kept || !ev.Scoped && s.Fingerprint != nil && ev.Destination != ""
 	s.Phase, s.Attempts, s.Called, s.sent, s.deadline, s.Span = PhaseRunning, s.Attempts+1, ev.At, ev.At, ev.Deadline, ev.Span
-	s.absent, s.misses, s.Due, s.Watches, s.word = false, 0, 0, nil, nil
+	s.absent, s.misses, s.Due, s.Watches = false, 0, 0, nil
 }
 
 func (s *Step) failed(ev *Event) {

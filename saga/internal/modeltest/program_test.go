@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/folio/folio/saga"
 )
 
 type kind int
@@ -74,8 +76,9 @@ type program struct {
 	rivalAt  time.Duration
 	cancelAt int // the run is cancelled during this call of a step, from 1
 	attended bool
-	careless bool // the saga ignores every error but a rejection
-	meddling bool // an operator retries runs that need no retry
+	careless bool       // the saga ignores every error but a rejection
+	limit    saga.Limit // of every effect
+	meddling bool       // an operator retries runs that need no retry
 }
 
 type generator struct {
@@ -95,6 +98,7 @@ func generate(seed uint64) *program {
 		g.cancelAt = 1 + g.IntN(len(g.nodes))
 	}
 	g.attended, g.careless, g.meddling = g.chance(0.5), g.chance(0.2), g.chance(0.3)
+	g.limit = pick(g, saga.Limit{}, saga.Limit{}, saga.Limit{Concurrency: 1}, saga.Limit{Name: "other side", Concurrency: 1, Rate: 2})
 	return g.program
 }
 
@@ -156,7 +160,7 @@ func (p *program) node(name string) *node {
 
 func (p *program) String() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "cancel during call %d, attended %v, careless %v, meddling %v\n", p.cancelAt, p.attended, p.careless, p.meddling)
+	fmt.Fprintf(&b, "cancel during call %d, attended %v, careless %v, meddling %v, limit %v\n", p.cancelAt, p.attended, p.careless, p.meddling, p.limit)
 	p.print(&b, p.body, "")
 	return b.String()
 }

@@ -147,7 +147,7 @@ func (t *trial) step(n *node) saga.Step[int64, string] {
 
 func (t *trial) plainStep(n *node, name string) saga.Step[int64, string] {
 	s := saga.Step[int64, string]{
-		Name: name, Retry: saga.Retry{Attempts: 3},
+		Name: name, Retry: saga.Retry{Attempts: 3}, Limit: t.limit,
 		Do: func(ctx context.Context, call *saga.Call, in int64) (string, error) {
 			return name + "()", t.world.request(ctx, call, n, name, strconv.FormatInt(in, 10))
 		},

@@ -41,6 +41,24 @@ func (s *Scheduler) Operate(ctx context.Context, name string, action Action, by,
 	return refusal, err
 }
 
+// Gauges is List with this process's other named queues too, so that their
+// metrics read zero and do not vanish.
+func (s *Scheduler) Gauges(ctx context.Context) ([]observe.Queue, error) {
+	all, err := s.List(ctx)
+	listed := map[string]bool{}
+	for _, q := range all {
+		listed[q.Name] = true
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, q := range s.queues {
+		if q.named() && !listed[name] {
+			all = append(all, observe.Queue{Name: name})
+		}
+	}
+	return all, err
+}
+
 // List returns, by name, the queues that have runs or are not open.
 func (s *Scheduler) List(ctx context.Context) ([]observe.Queue, error) {
 	counts, err := s.Store.Queues(ctx)
