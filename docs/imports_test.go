@@ -74,8 +74,8 @@ func TestTheEnginesPackagesImportOneWay(t *testing.T) {
 		"journal":   "driver keys",
 		"observe":   "driver telemetry",
 		"commit":    "driver journal",
-		"records":   "driver journal codec commit",
-		"queue":     "driver journal commit records",
+		"records":   "driver keys journal codec commit",
+		"queue":     "driver journal commit records observe",
 	}
 	for pkg, imported := range imports(t, "./saga/driver", "./saga/internal/...") {
 		require.Contains(t, allowed, path.Base(pkg), "give the new package its place")

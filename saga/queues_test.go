@@ -83,8 +83,8 @@ func (w *world) queues(p *process) []saga.Queue {
 }
 
 var (
-	account = saga.Limit{Name: "account", Concurrency: 8}
-	errDown = saga.Later(0, errors.New("connection refused"))
+	account    = saga.Limit{Name: "account", Concurrency: 8}
+	errRefused = saga.Later(0, errors.New("connection refused"))
 )
 
 // atTwoSizes runs a test with n and with ten times as many.
@@ -99,7 +99,7 @@ func TestAnOutageCostsARequestAMinuteAndEndsByItself(t *testing.T) {
 		t.Run(fmt.Sprint(n), func(t *testing.T) {
 			inWorld(t, func(w *world) {
 				back := time.Now().Add(9 * time.Hour)
-				other := &service{answer: failsUntil(back, errDown)}
+				other := &service{answer: failsUntil(back, errRefused)}
 				s := other.saga("s", account)
 				a, b := w.boot(s), w.boot(s)
 				w.backlog(a, s, "", n)

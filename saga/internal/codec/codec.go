@@ -99,8 +99,9 @@ func Decode[T any](data []byte) (v T, err error) {
 	defer recovered(&err)
 	shape := shapeOf(reflect.TypeFor[T]())
 	if v, err = DecodeStrict[T](data); errors.Is(err, json.ErrUnknownName) {
-		if _, err = DecodeStrict[T](withoutZeros(data, shape.optional)); !errors.Is(err, json.ErrUnknownName) {
-			v, err = unmarshal[T](data, false)
+		lenient, other := unmarshal[T](data, false)
+		if _, err = DecodeStrict[T](withoutZeros(data, shape.omitsNil || gainsNil(data, &lenient))); !errors.Is(err, json.ErrUnknownName) {
+			v, err = lenient, other
 		}
 	}
 	if err == nil && shape.picky {
@@ -126,7 +127,7 @@ func unmarshal[T any](data []byte, strict bool) (v T, err error) {
 
 // withoutZeros leaves out the members, at any depth, that hold nothing. If that
 // fails it leaves out none. A zero may have been a renamed pointer's or map's, so
-// for a type that has those only null and empty members hold nothing.
+// where one is now nil, only null and empty members hold nothing.
 func withoutZeros(data []byte, onlyEmpty bool) []byte {
 	tree, err := unmarshal[any](data, false)
 	if err == nil {

@@ -68,7 +68,8 @@ func TestWhatWouldBeLostIsRefused(t *testing.T) {
 
 func TestAMemberWithNoPlaceFitsOnlyIfItHoldsNothing(t *testing.T) {
 	for data, fits := range map[string]bool{
-		`{"Gone":0,"Lines":[{"Cents":1,"Tax":{"Rate":""}}]}`: true,
+		`{"Gone":null,"Lines":[{"Cents":1,"Tax":{}}]}`: true,
+		`{"Gone":0}`:                         false, // it may be the pointer that is now nil
 		`{"Gone":1}`:                         false,
 		`{"Lines":[{"Tax":{"Rate":"13%"}}]}`: false,
 		`{"Lines":[{"Cents":"1"}]}`:          false,
@@ -81,6 +82,8 @@ func TestAMemberWithNoPlaceFitsOnlyIfItHoldsNothing(t *testing.T) {
 		_, err := codec.DecodeStrict[order]([]byte(data))
 		assert.Error(t, err, data)
 	}
+	_, err := codec.Decode[[]line]([]byte(`[{"Cents":1,"Gone":0,"Tax":{"Rate":""}}]`))
+	assert.NoError(t, err)
 }
 
 func TestInputsAreComparedByMeaning(t *testing.T) {

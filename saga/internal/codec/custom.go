@@ -60,6 +60,17 @@ func checkNothingLost[T any](data []byte, v *T) error {
 	return err
 }
 
+// gainsNil reports that a decoded value has a nil field which its JSON lacks.
+func gainsNil[T any](data []byte, v *T) (gains bool) {
+	again, _ := marshal(v, false)
+	before, _ := unmarshal[any](data, false)
+	after, err := unmarshal[any](again, false)
+	names := map[string]bool{}
+	walk(before, "", func(name string, _ any) { names[name] = true })
+	walk(after, "", func(name string, leaf any) { gains = gains || leaf == nil && !names[name] })
+	return gains || err != nil
+}
+
 // walk visits each leaf of decoded JSON, with the names of the members around it.
 func walk(node any, path string, visit func(path string, leaf any)) {
 	switch node := node.(type) {

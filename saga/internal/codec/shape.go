@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -30,7 +31,7 @@ type shape struct {
 	loose      bool    // it can hold a number of no fixed type
 	opaque     bool    // it encodes itself
 	judges     bool    // it, or something in it, has an IsZero method
-	optional   bool    // something in it can be absent, which is not the same as zero
+	omitsNil   bool    // it leaves out a field that is nil, which is not the same as zero
 	oneWay     bool    // something in it encodes itself, but does not decode itself
 	picky      bool    // something in it chooses the members that it decodes
 	scaled     bool    // it is a decimal, whose text is as long as its exponent
@@ -71,7 +72,6 @@ func skipped(f reflect.StructField) bool {
 
 func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 	s.loose = s.loose || t.Kind() == reflect.Interface || t == reflect.TypeFor[stdjson.Number]()
-	s.optional = s.optional || slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Map, reflect.Interface}, t.Kind())
 	s.judges = s.judges || t.Kind() == reflect.Interface || reflect.PointerTo(t).Implements(reflect.TypeFor[judge]())
 	if seen[t] {
 		return nil
@@ -103,6 +103,8 @@ func (s *shape) inspect(t reflect.Type, seen map[reflect.Type]bool) error {
 			if promoted := f.Anonymous && f.Type.Kind() == reflect.Struct; !f.IsExported() && !promoted {
 				return fmt.Errorf("the unexported field %s.%s would be lost; export it or tag it `json:\"-\"`", t, f.Name)
 			}
+			kind := f.Type.Kind()
+			s.omitsNil = s.omitsNil || strings.Contains(f.Tag.Get("json"), ",omit") && (kind == reflect.Pointer || kind == reflect.Map || kind == reflect.Interface)
 			if err := s.inspect(f.Type, seen); err != nil {
 				return err
 			}

@@ -133,7 +133,7 @@ func TestCallsAndTheStoreAreMeasured(t *testing.T) {
 			{Saga: "issue", State: driver.Parked, Runs: 2, Changed: now.Add(-time.Minute)},
 			{Saga: "issue", State: driver.Waiting, Runs: 3, Expiring: 1, Changed: now.Add(-time.Hour), Unknown: now.Add(-time.Second)},
 		}, now, nil
-	})
+	}, func(context.Context) ([]observe.Queue, error) { return nil, nil })
 	w.play(t.Context(), driver.Completed)
 	assert.Subset(t, w.totals(t), map[string]float64{
 		"folio.attempts": 4, "folio.replays": 1, "folio.leases.lost": 0,

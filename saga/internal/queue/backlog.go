@@ -38,7 +38,7 @@ func (q *queue) pump(ctx context.Context) {
 		s.mu.Lock()
 		claim := driver.Claim{Queue: q.name, After: q.tenant}
 		for tenant := range q.tenants {
-			if tenant != "" && !q.hasRoom(tenant) {
+			if !q.hasRoom(tenant) {
 				claim.Skip = append(claim.Skip, tenant)
 			}
 		}
@@ -75,7 +75,7 @@ func (q *queue) offer(ctx context.Context, n int) (places []*Place, full bool) {
 		}
 	}
 	s.mu.Lock()
-	for len(places) < n && q.hasRoom("") {
+	for len(places) < n && q.hasAnyRoom() {
 		places = append(places, q.take(""))
 		places[0].probe = probe
 	}

@@ -168,7 +168,13 @@ func (q *queue) free() int {
 // leaves some for the others.
 func (q *queue) hasRoom(tenant string) bool {
 	own := q.tenants[tenant]
-	return q.free() > 0 && !q.pacedFull() && (tenant == "" || own == 0 || own < 4*(q.free()-1))
+	return q.hasAnyRoom() && (own == 0 || q.free() > 0 && (tenant == "" || own < 4*(q.free()-1)))
+}
+
+// hasAnyRoom reports whether a tenant that has no place may take one. That can
+// exceed the queue's share of the process, which another tenant may have used.
+func (q *queue) hasAnyRoom() bool {
+	return !q.pacedFull() && (q.free() > 0 || q.places < q.limit.Concurrency && q.s.places < q.s.MaxRuns*7/8)
 }
 
 func (q *queue) take(tenant string) *Place {
@@ -209,7 +215,7 @@ func (p *Place) Leave() {
 	}
 	q.uncount(p.tenant)
 	// A tenant that was skipped has room again, and a probe that told nothing needs another.
-	q.backlog = q.backlog || p.tenant != "" && q.skipped || p.probe != noLane && p.request != nil
+	q.backlog = q.backlog || p.request != nil && q.skipped || p.probe != noLane && p.request != nil
 	q.dispatch()
 }
 
@@ -254,7 +260,7 @@ func (q *queue) await(ctx context.Context, r *Request) *Place {
 // dispatch hands out the free places, to the line and to the backlog in turn.
 func (q *queue) dispatch() {
 	working := len(q.s.workers) > 0
-	for q.free() > 0 && (!q.backlog || !q.lineWent || !working) {
+	for q.hasAnyRoom() && (!q.backlog || !q.lineWent || !working) {
 		// Tenants take turns. Within one, priority comes first and then age.
 		next := -1
 		for i, w := range q.line {
@@ -270,7 +276,7 @@ func (q *queue) dispatch() {
 		w.place <- q.take(w.Tenant)
 		q.lineTenant = w.Tenant
 	}
-	if q.backlog && working && q.pumping == nil && q.hasRoom("") {
+	if q.backlog && working && q.pumping == nil && q.hasAnyRoom() {
 		q.pumping = make(chan struct{})
 		go q.pump(q.s.workers[0])
 	}
