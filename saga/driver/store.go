@@ -90,6 +90,11 @@ var (
 	ErrExhausted = errors.New("saga: sequence exhausted")
 )
 
+// ErrBlocked refuses a Write that needs something which another transaction has
+// held for a while. A store says so rather than keep the rest of the batch
+// waiting, and the engine repeats that write apart from the others.
+var ErrBlocked = errors.New("saga: another transaction holds what the write needs")
+
 // Write is one atomic change. Any part may be empty.
 type Write struct {
 	Run *RunWrite
@@ -167,8 +172,8 @@ type NewRun struct {
 
 // Applied is the outcome of one Write.
 type Applied struct {
-	// Err is nil, ErrStale, ErrContended, ErrExhausted, or whatever else made
-	// the store refuse this write alone.
+	// Err is nil, ErrStale, ErrContended, ErrExhausted, ErrBlocked, or whatever
+	// else made the store refuse this write alone.
 	Err error
 	// Numbers and Dates hold the Value and the At for each of Write.Numbers.
 	Numbers []int64

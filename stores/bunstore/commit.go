@@ -24,14 +24,14 @@ func (s *Store) Commit(ctx context.Context, writes []driver.Write) ([]driver.App
 			continue
 		}
 		if size += w.Size(); size > maxTransaction {
-			if err := s.commit(ctx, batch); err != nil {
+			if err := s.commitUnblocked(ctx, batch); err != nil {
 				return nil, err
 			}
 			batch, size = nil, w.Size()
 		}
 		batch = append(batch, item{w, &applied[i]})
 	}
-	if err := s.commit(ctx, batch); err != nil {
+	if err := s.commitUnblocked(ctx, batch); err != nil {
 		return nil, err
 	}
 	if s.guest != nil && slices.ContainsFunc(applied, func(a driver.Applied) bool { return a.Err != nil }) {

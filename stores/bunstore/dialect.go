@@ -40,6 +40,8 @@ type dialect interface {
 	// transient reports whether a transaction failed only because of another,
 	// and certainly did not commit.
 	transient(err error) bool
+	// blocked reports whether a wait for a row's lock timed out.
+	blocked(err error) bool
 }
 
 // syntax holds a dialect's words.
@@ -119,13 +121,20 @@ func (s *Store) require(settings map[string]string, requirements ...requirement)
 	for _, r := range requirements {
 		value, known := settings[r.name]
 		if known && !slices.Contains(r.safe, value) && (!r.storage || !s.trustStorage) {
-			return fmt.Errorf("the server has %s = %s, so %s: set it to %s", r.name, value, r.risk, r.safe[0])
+			remedy := r.safe[0]
+			if r.storage {
+				remedy += orTrustStorage
+			}
+			return fmt.Errorf("the server has %s = %s, so %s: set it to %s", r.name, value, r.risk, remedy)
 		}
 	}
 	return nil
 }
 
-const powerCut = "a power cut could lose committed data"
+const (
+	powerCut       = "a power cut could lose committed data"
+	orTrustStorage = ", or pass bunstore.TrustStorage if the storage is durable by other means or the data is only a test's"
+)
 
 // requireSafeTables fails if a query finds any of the store's tables.
 func (s *Store) requireSafeTables(ctx context.Context, statement, fault string) error {

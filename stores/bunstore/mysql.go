@@ -77,7 +77,20 @@ func (mysql) now(ctx context.Context, s *Store) (time.Time, error) {
 }
 
 func (mysql) rows(ctx context.Context, s *Store, statement string, args []any) (*sql.Rows, error) {
-	return s.conn().QueryContext(ctx, s.db.QueryGen().FormatQuery(statement, binary(args)...))
+	return s.conn().QueryContext(ctx, limitLockWait(s.lockWait)+s.db.QueryGen().FormatQuery(statement, binary(args)...))
+}
+
+// limitLockWait begins a statement. MariaDB counts in whole seconds. MySQL reads
+// it as a comment, and waits for as long as the session's setting says.
+func limitLockWait(wait time.Duration) string {
+	switch wait {
+	case 0:
+		return ""
+	case briefWait:
+		return "/*M! SET STATEMENT innodb_lock_wait_timeout = 0 FOR */ "
+	default:
+		return "/*M! SET STATEMENT innodb_lock_wait_timeout = 1 FOR */ "
+	}
 }
 
 func binary(args []any) []any {
@@ -92,11 +105,11 @@ func binary(args []any) []any {
 
 func (mysql) transact(ctx context.Context, s *Store, kind work, f transaction) error {
 	if kind == writeOnly {
-		return s.begin(ctx, s.db.DB, nil, f)
+		return s.begin(ctx, s.pool, nil, f)
 	}
 	// The default level would read a snapshot from before the locks were got,
 	// and lock the gaps where new runs go.
-	return s.begin(ctx, s.db.DB, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, f)
+	return s.begin(ctx, s.pool, &sql.TxOptions{Isolation: sql.LevelReadCommitted}, f)
 }
 
 func (mysql) visit(ctx context.Context, s *Store, f transaction) error { return s.savepoint(ctx, f) }
@@ -131,7 +144,7 @@ func (mysql) write(ctx context.Context, s *Store, c *changes) error {
 	for i, rows := range c {
 		w := mysqlWrites()[i]
 		for len(rows) > 0 {
-			text = append(text[:0], s.named(w.head)...)
+			text = append(text[:0], limitLockWait(s.lockWait)+s.named(w.head)...)
 			n := 0
 			for ; n < min(len(rows), maxList) && len(text) < maxStatement; n++ {
 				if n > 0 {
@@ -155,6 +168,8 @@ func (mysql) write(ctx context.Context, s *Store, c *changes) error {
 // transient knows a deadlock, a wait for a lock that timed out, and MariaDB's
 // row that changed since the snapshot.
 func (mysql) transient(err error) bool { return mysqlError(err, "1213", "1205", "1020") }
+
+func (mysql) blocked(err error) bool { return mysqlError(err, "1205") }
 
 // mysqlError goes by the message, as this package imports no driver.
 func mysqlError(err error, codes ...string) bool {

@@ -1,6 +1,7 @@
 package bunstore
 
 import (
+	"database/sql"
 	"fmt"
 	"regexp"
 
@@ -20,6 +21,7 @@ type settings struct {
 	noMigration  bool
 	trustStorage bool
 	ownsDB       bool
+	pool         *sql.DB // for all but the application's transactions and steps
 }
 
 // TablePrefix starts the name of every table, index and function with prefix
@@ -37,7 +39,13 @@ func NoMigration() Option { return func(s *settings) { s.noMigration = true } }
 // forget a number or a document that was already sent.
 func TrustStorage() Option { return func(s *settings) { s.trustStorage = true } }
 
-// OwnDB makes [Store.Close] close the database too.
+// EnginePool gives the store a second pool on the same database for its own
+// work, so that an application whose transactions hold every connection neither
+// starves the engine nor deadlocks by reading through it. The Open functions set
+// one up.
+func EnginePool(pool *sql.DB) Option { return func(s *settings) { s.pool = pool } }
+
+// OwnDB makes [Store.Close] close the database too, and the [EnginePool].
 func OwnDB() Option { return func(s *settings) { s.ownsDB = true } }
 
 func newDatabase(name bundialect.Name, options []Option) (*database, error) {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"strconv"
 	"time"
 )
 
@@ -25,7 +26,7 @@ var postgresSyntax = syntax{
 	routines:       postgresRoutines,
 	hasTable:       "SELECT COUNT(*) FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)",
 	lockSchema:     "SELECT pg_advisory_xact_lock(hashtext(current_schema() || '.folio_schema'))",
-	limitIdle:      "SET LOCAL idle_in_transaction_session_timeout = '30s'",
+	limitIdle:      "SET LOCAL idle_in_transaction_session_timeout = '15s'",
 	lock:           " FOR UPDATE",
 	lockFree:       " FOR UPDATE SKIP LOCKED",
 }
@@ -67,20 +68,31 @@ func (postgres) transact(ctx context.Context, s *Store, kind work, f transaction
 	if kind == writeOnly {
 		return f(ctx, s)
 	}
-	return s.begin(ctx, s.db.DB, nil, f, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "+postgresSyntax.limitIdle)
+	opening := "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; " + postgresSyntax.limitIdle
+	if s.lockWait > 0 {
+		opening += "; SET LOCAL lock_timeout = " + strconv.FormatInt(s.lockWait.Milliseconds(), 10)
+	}
+	return s.begin(ctx, s.pool, nil, f, opening)
 }
 
 // visit needs no savepoint: the function takes back its own work.
 func (postgres) visit(ctx context.Context, s *Store, f transaction) error { return f(ctx, s) }
 
+// transient knows a serialization failure and a deadlock.
 func (postgres) transient(err error) bool {
-	var code string
+	return sqlState(err) == "40001" || sqlState(err) == "40P01"
+}
+
+func (postgres) blocked(err error) bool { return sqlState(err) == "55P03" }
+
+func sqlState(err error) string {
 	var pgx interface{ SQLState() string }
 	var pgdriver interface{ Field(byte) string }
-	if errors.As(err, &pgx) {
-		code = pgx.SQLState()
-	} else if errors.As(err, &pgdriver) {
-		code = pgdriver.Field('C')
+	switch {
+	case errors.As(err, &pgx):
+		return pgx.SQLState()
+	case errors.As(err, &pgdriver):
+		return pgdriver.Field('C')
 	}
-	return code == "40001" || code == "40P01" // a serialization failure, a deadlock
+	return ""
 }

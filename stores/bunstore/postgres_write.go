@@ -16,8 +16,9 @@ import (
 //
 // Its first argument is every string and byte slice, end to end. Then comes an
 // array for each statement, of its rows' values in turn: an integer as itself,
-// and anything else as its start and length in the first argument.
-const postgresFunctionText = `CREATE FUNCTION %s(payload bytea%s) RETURNS boolean
+// and anything else as its start and length in the first argument. The last
+// bounds each wait for a lock, in milliseconds, unless it is 0.
+const postgresFunctionText = `CREATE FUNCTION %s(payload bytea%s, lock_wait bigint) RETURNS boolean
 LANGUAGE plpgsql
 SET plan_cache_mode = force_generic_plan SET jit = off
 SET enable_seqscan = off SET enable_bitmapscan = off SET enable_nestloop = off SET enable_mergejoin = off
@@ -28,6 +29,9 @@ DECLARE
 BEGIN
 	IF current_setting('synchronous_commit') = 'off' THEN
 		PERFORM set_config('synchronous_commit', 'on', true);
+	END IF;
+	IF lock_wait > 0 THEN
+		PERFORM set_config('lock_timeout', lock_wait::text, true);
 	END IF;
 %s	RETURN true;
 EXCEPTION WHEN unique_violation OR no_data_found THEN
@@ -104,7 +108,7 @@ func postgresValues(array string, params []string) (values []string, width int) 
 // form of bytes that every driver sends without a prepared statement.
 var postgresCall = sync.OnceValue(func() string {
 	call := "SELECT WHERE " + postgresFunctionName(schemaVersion) + "(decode($1, 'base64')"
-	for i := range statements {
+	for i := range len(statements) + 1 {
 		call += ", $" + strconv.Itoa(i+2)
 	}
 	return call + ")"
@@ -113,7 +117,8 @@ var postgresCall = sync.OnceValue(func() string {
 var buffers = sync.Pool{New: func() any { return new([2][]byte) }}
 
 func (postgres) write(ctx context.Context, s *Store, c *changes) error {
-	args := make([]any, 1+len(c))
+	args := make([]any, 2+len(c))
+	args[1+len(c)] = s.lockWait.Milliseconds()
 	spare := buffers.Get().(*[2][]byte)
 	payload, array := spare[0][:0], spare[1]
 	number := func(n int64) { array = append(strconv.AppendInt(array, n, 10), ',') }

@@ -33,7 +33,7 @@ func (s *Store) conn() conn {
 	if s.tx != nil {
 		return s.tx
 	}
-	return s.db.DB
+	return s.pool
 }
 
 type scanner[T any] func(*sql.Rows) (T, error)

@@ -183,6 +183,36 @@ func TestPostgresCrashLosesNothingAndHeals(t *testing.T) {
 	requireInvoices(t, open(t, location).DB(), orders)
 }
 
+func TestAfterAFailoverThePoolLeavesTheReadOnlyServer(t *testing.T) {
+	t.Parallel()
+	s := newSandbox(t)
+	oldPort, oldLocation, start := s.postgres()
+	start()
+	newPort := s.freePort()
+	output, err := s.command("pg_basebackup", "-d", oldLocation, "-D", "replica", "-R", "--no-sync", "-c", "fast").CombinedOutput()
+	require.NoError(t, err, "%s", output)
+	s.serve(s.command("postgres", "-D", "replica", "-h", "127.0.0.1", "-p", newPort, "-k", ""), postgresAt(newPort), syscall.SIGQUIT)
+	old, replica := plainDB(t, oldLocation, 1), plainDB(t, postgresAt(newPort), 1)
+
+	store := open(t, postgresAt(oldPort+",127.0.0.1:"+newPort))
+	run(t, store.DB(), createInvoices)
+	issue, ctx := invoicing(store, nil), patient(t)
+	engine := work(t, store, issue)
+	require.NoError(t, forOrders(10, func(id string) error { return insist(ctx, issue, engine, id) }))
+
+	// The old primary stays up and keeps its connections, but takes no more writes.
+	run(t, old, "ALTER SYSTEM SET default_transaction_read_only = on")
+	run(t, old, "SELECT pg_reload_conf()")
+	written := column[string](t, old, "SELECT pg_current_wal_lsn()")[0]
+	eventually(t, "the replica has caught up", func() bool {
+		return column[bool](t, replica, "SELECT pg_last_wal_replay_lsn() >= '"+written+"'")[0]
+	})
+	run(t, replica, "SELECT pg_promote()")
+
+	require.NoError(t, forOrders(20, func(id string) error { return insist(ctx, issue, engine, id) }))
+	requireInvoices(t, replica, 20)
+}
+
 func requireRefusal(t *testing.T, location, cause string) {
 	t.Helper()
 	_, err := testdb.Open(t.Context(), location)
@@ -195,6 +225,7 @@ func TestAPostgresServerThatDoesNotFlushIsRefused(t *testing.T) {
 	for _, setting := range []string{"fsync", "full_page_writes"} {
 		stop := start("--" + setting + "=off")
 		requireRefusal(t, location, setting+" = off")
+		requireRefusal(t, location, "bunstore.TrustStorage")
 		require.NoError(t, open(t, location, bunstore.TrustStorage()).Close())
 		stop()
 	}

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"reflect"
 	"strconv"
 	"strings"
 	"sync"
@@ -88,7 +89,7 @@ func (d *sqlite) inspect(ctx context.Context, s *Store) error {
 func (*sqlite) requireSync(ctx context.Context, s *Store) error {
 	level, err := one(ctx, s, scanOne[int64], "PRAGMA synchronous")
 	if err == nil && level == 0 && !s.trustStorage {
-		err = errors.New("the connection has synchronous = OFF, so " + powerCut + ": set it to FULL")
+		err = errors.New("the connection has synchronous = OFF, so " + powerCut + ": set it to FULL" + orTrustStorage)
 	}
 	return err
 }
@@ -109,7 +110,7 @@ func (d *sqlite) prepare(ctx context.Context, s *Store, text string) (*sql.Stmt,
 	if stmt, ok := d.prepared.Load(text); ok {
 		return stmt.(*sql.Stmt), nil
 	}
-	stmt, err := s.db.DB.PrepareContext(ctx, text)
+	stmt, err := s.pool.PrepareContext(ctx, text)
 	if err != nil {
 		return nil, err
 	}
@@ -142,7 +143,7 @@ func (d *sqlite) rows(ctx context.Context, s *Store, statement string, args []an
 	}
 	// Only the wait for a connection can be long, and a context that can end
 	// costs each read two goroutines.
-	if stats := s.db.Stats(); stats.Idle > 0 && ctx.Err() == nil {
+	if stats := s.pool.Stats(); stats.Idle > 0 && ctx.Err() == nil {
 		ctx = context.WithoutCancel(ctx)
 	}
 	return stmt.QueryContext(ctx, args...)
@@ -163,7 +164,7 @@ func (d *sqlite) transact(ctx context.Context, s *Store, kind work, f transactio
 		return err
 	}
 	defer done()
-	conn, err := s.db.DB.Conn(ctx)
+	conn, err := s.pool.Conn(ctx)
 	if err != nil {
 		return err
 	}
@@ -185,15 +186,25 @@ func (*sqlite) visit(ctx context.Context, s *Store, f transaction) error { retur
 // enter takes the write lock before the store reads, because a transaction that
 // has read cannot wait for it.
 func (d *sqlite) enter(ctx context.Context, s *Store) error {
-	stale := func(err error) bool { return strings.Contains(err.Error(), "(517)") } // SQLITE_BUSY_SNAPSHOT
-	err := retry(ctx, func(err error) bool { return d.transient(err) && !stale(err) }, func() error { return s.exec(ctx, d.lock) })
-	if err != nil && stale(err) {
+	err := retry(ctx, func(err error) bool { return d.transient(err) && !isStaleSnapshot(err) }, func() error { return s.exec(ctx, d.lock) })
+	if err != nil && isStaleSnapshot(err) {
 		return fmt.Errorf("the transaction read before another one wrote, so cannot write: try it again, or add _txlock=immediate to the DSN: %w", err)
 	}
 	if err != nil {
 		return err
 	}
 	return d.requireSync(ctx, s)
+}
+
+// isStaleSnapshot knows SQLITE_BUSY_SNAPSHOT. modernc's driver puts the code in
+// its message, and mattn's, which this package does not import, in a field.
+func isStaleSnapshot(err error) bool {
+	if value := reflect.ValueOf(err); value.Kind() == reflect.Struct {
+		if code := value.FieldByName("ExtendedCode"); code.CanInt() {
+			return code.Int() == 517
+		}
+	}
+	return strings.Contains(err.Error(), "(517)")
 }
 
 func (d *sqlite) write(ctx context.Context, s *Store, c *changes) error {
@@ -224,6 +235,9 @@ func (d *sqlite) executor(ctx context.Context, s *Store, i int) func([]any) (sql
 	stmt := s.tx.StmtContext(ctx, d.writes[i])
 	return func(row []any) (sql.Result, error) { return stmt.ExecContext(ctx, row...) }
 }
+
+// blocked is never so: a writer holds the whole file, and all others must wait.
+func (*sqlite) blocked(error) bool { return false }
 
 // transient goes by SQLite's own messages, which every driver passes on.
 func (*sqlite) transient(err error) bool {

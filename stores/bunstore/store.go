@@ -10,11 +10,13 @@
 package bunstore
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/uptrace/bun"
@@ -31,6 +33,9 @@ type Store struct {
 	tx *sql.Tx
 	// guest is set as well if that transaction is the application's.
 	guest *guest
+	// lockWait is set in the copy that commits a batch, and bounds each wait for
+	// a lock.
+	lockWait time.Duration
 }
 
 // database is what all copies of a Store share.
@@ -39,6 +44,8 @@ type database struct {
 	db       *bun.DB
 	dialect  dialect
 	counters counterMemo
+	// lastBlocked is when a commit last waited for a lock in vain.
+	lastBlocked atomic.Pointer[time.Time]
 }
 
 var _ driver.Store = (*Store)(nil)
@@ -55,7 +62,7 @@ func New(ctx context.Context, db *bun.DB, options ...Option) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	d.db = db
+	d.db, d.pool = db, cmp.Or(d.pool, db.DB)
 	s := &Store{database: d}
 	for _, stage := range []func(context.Context, *Store) error{d.dialect.inspect, migrate, d.dialect.open} {
 		if err := stage(ctx, s); err != nil {
@@ -73,7 +80,7 @@ func (s *Store) DB() *bun.DB { return s.db }
 func (s *Store) Close() error {
 	err := s.dialect.close()
 	if s.ownsDB {
-		err = errors.Join(err, s.db.Close())
+		err = errors.Join(err, s.db.Close(), s.pool.Close())
 	}
 	return err
 }

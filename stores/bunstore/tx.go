@@ -61,7 +61,7 @@ func (s *Store) latest() string {
 func (s *Store) transact(ctx context.Context, kind work, f transaction) error {
 	missed := func(err error) bool { return kind == readAndWrite && errors.Is(err, errMissed) }
 	if s.guest == nil {
-		return retry(ctx, func(err error) bool { return missed(err) || s.dialect.transient(err) },
+		return retry(ctx, func(err error) bool { return missed(err) || s.dialect.transient(err) && !s.gaveUp(err) },
 			func() error { return s.dialect.transact(ctx, s, kind, f) })
 	}
 	if err := s.enter(ctx); err != nil {
@@ -89,7 +89,7 @@ func (s *Store) begin(ctx context.Context, on beginner, options *sql.TxOptions, 
 		return err
 	}
 	defer func() { _ = tx.Rollback() }()
-	inside := &Store{database: s.database, tx: tx}
+	inside := &Store{database: s.database, tx: tx, lockWait: s.lockWait}
 	if err := inside.exec(ctx, opening...); err != nil {
 		return err
 	}

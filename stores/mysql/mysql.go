@@ -17,7 +17,7 @@ import (
 // query holds the driver's parameters, such as tls=true. No error holds the
 // password.
 func Open(ctx context.Context, url string, options ...bunstore.Option) (*bunstore.Store, error) {
-	store, err := connect.Server(ctx, url, mysqldial.Open, mysqldialect.New(), options)
+	store, err := connect.Server(ctx, url, mysqldial.Open, mysqldial.OpenForEngine, mysqldialect.New(), options)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: %w", err)
 	}

@@ -47,18 +47,29 @@ func open(ctx context.Context, path string, options []bunstore.Option) (*bunstor
 		return nil, err
 	}
 	dsn := url.URL{Scheme: "file", Path: "/" + strings.TrimPrefix(filepath.ToSlash(path), "/"), RawQuery: settings}
-	db, err := sql.Open("sqlite", dsn.String())
+	application, err := newPool(dsn.String())
 	if err != nil {
 		return nil, err
 	}
-	const connections = 8
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	store, err := connect.Store(ctx, db, sqlitedialect.New(), options)
+	engine, err := newPool(dsn.String())
+	if err != nil {
+		return nil, errors.Join(err, application.Close())
+	}
+	store, err := connect.Store(ctx, application, engine, sqlitedialect.New(), options)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return store, nil
+}
+
+func newPool(dsn string) (*sql.DB, error) {
+	pool, err := sql.Open("sqlite", dsn)
+	if err == nil {
+		const connections = 8
+		pool.SetMaxOpenConns(connections)
+		pool.SetMaxIdleConns(connections)
+	}
+	return pool, err
 }
 
 // create also gives a better reason than SQLite's "unable to open". It never

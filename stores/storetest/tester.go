@@ -3,6 +3,7 @@ package storetest
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -284,11 +285,15 @@ func (t *tester) race(n int, f func(i int) error) {
 	require.NoError(t, group.Wait())
 }
 
-// try commits one write, from any goroutine.
+// try commits one write, from any goroutine, and again for as long as it is blocked.
 func (t *tester) try(w driver.Write) (driver.Applied, error) {
 	applied, err := t.store.Commit(t.Context(), []driver.Write{w})
 	if err != nil {
 		return driver.Applied{}, err
+	}
+	if errors.Is(applied[0].Err, driver.ErrBlocked) {
+		time.Sleep(time.Millisecond)
+		return t.try(w)
 	}
 	return applied[0], applied[0].Err
 }

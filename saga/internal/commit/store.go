@@ -5,6 +5,7 @@ package commit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync/atomic"
 	"time"
@@ -22,57 +23,31 @@ type Store struct {
 	driver.Store
 	woke func() // hears that a commit has made a run due
 
-	small, bulky batcher[*request[driver.Write, driver.Applied]]
-	finds        batcher[*request[driver.Ref, driver.StoredRun]]
-	reads        batcher[*request[string, driver.Record]]
-	loads        chan struct{}
-	clock        atomic.Pointer[reading]
+	// small takes most writes of runs. Those that are large, or that are blocked
+	// by another transaction, go apart, so that they hold up no lease.
+	small, bulky, blocked lane[driver.Write, driver.Applied]
+	// unfenced takes the writes that name no run.
+	unfenced lane[driver.Write, driver.Applied]
+	finds    lane[driver.Ref, driver.StoredRun]
+	reads    lane[string, driver.Record]
+	loads    chan struct{}
+	clock    atomic.Pointer[reading]
+
+	loadWatch, claimWatch watchdog
 }
 
 // NewStore returns a Store that calls woke when one of its commits wakes a run.
 func NewStore(store driver.Store, woke func()) *Store {
 	s := &Store{Store: store, woke: woke, loads: make(chan struct{}, 4)}
-	serve(&s.small, 512, store.Commit)
-	// Large documents queue apart, so that they hold up no lease or small write.
-	serve(&s.bulky, 4, store.Commit)
-	serve(&s.finds, 512, store.Find)
-	serve(&s.reads, 256, store.Records)
+	s.small.open(512, watched(store.Commit))
+	s.bulky.open(4, store.Commit)
+	s.blocked.open(512, watched(store.Commit))
+	// Nothing would tell whether such a write had applied, so none is given up on.
+	s.unfenced.open(512, store.Commit)
+	s.unfenced.overtake = time.Second
+	s.finds.open(512, watched(store.Find))
+	s.reads.open(256, watched(store.Records))
 	return s
-}
-
-type request[Q, A any] struct {
-	questions []Q
-	answers   []A
-	err       error
-}
-
-func serve[Q, A any](b *batcher[*request[Q, A]], size int, call func(context.Context, []Q) ([]A, error)) {
-	b.max = size
-	b.serve = func(ctx context.Context, requests []*request[Q, A]) {
-		questions := make([]Q, 0, len(requests))
-		for _, r := range requests {
-			questions = append(questions, r.questions...)
-		}
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		answers, err := call(ctx, questions)
-		if err == nil && len(answers) != len(questions) {
-			err = fmt.Errorf("saga: the store gave %d answers to %d questions", len(answers), len(questions))
-		}
-		for _, r := range requests {
-			if r.err = err; err == nil {
-				r.answers, answers = answers[:len(r.questions)], answers[len(r.questions):]
-			}
-		}
-	}
-}
-
-func ask[Q, A any](ctx context.Context, b *batcher[*request[Q, A]], questions ...Q) ([]A, error) {
-	r := &request[Q, A]{questions: questions}
-	if err := b.do(ctx, r); err != nil {
-		return nil, err
-	}
-	return r.answers, r.err
 }
 
 // First adapts a batch of one to a single answer.
@@ -83,12 +58,39 @@ func First[A any](answers []A, err error) (answer A, _ error) {
 	return answer, err
 }
 
-// Write commits one write.
+// blockedPause is the rest between two tries of a write that is blocked.
+const blockedPause = 25 * time.Millisecond
+
+// Write commits one write. If another transaction is in its way, it waits for
+// that to end, and keeps no other write waiting.
 func (s *Store) Write(ctx context.Context, w driver.Write) (driver.Applied, error) {
-	if w.Size() > 128<<10 {
-		return First(ask(ctx, &s.bulky, w))
+	first, again := &s.small, &s.blocked
+	switch {
+	case w.Size() > 128<<10:
+		first, again = &s.bulky, &s.bulky
+	case w.Run == nil:
+		first, again = &s.unfenced, &s.unfenced
 	}
-	return First(ask(ctx, &s.small, w))
+	applied, err := First(first.send(ctx, w))
+	unsure := false
+	for began := time.Now(); time.Since(began) < timeout; applied, err = First(again.send(ctx, w)) {
+		switch {
+		case errors.Is(applied.Err, driver.ErrBlocked):
+			if !Pause(ctx, blockedPause) {
+				return driver.Applied{}, errors.Join(ctx.Err(), applied.Err)
+			}
+		case errors.Is(err, errSilent) && w.Run.Create != nil:
+			// A Writer repeats a later write itself, but a creation has a caller
+			// who would be told that the store had failed.
+			unsure = true
+		case errors.Is(applied.Err, driver.ErrStale) && unsure:
+			creator := &Writer{store: s, id: w.Run.ID, ref: w.Run.Create.Ref, epoch: w.Run.Epoch}
+			return creator.recognise(ctx, w)
+		default:
+			return applied, err
+		}
+	}
+	return applied, err
 }
 
 // Run finds one run.
@@ -104,16 +106,14 @@ func (s *Store) Journal(ctx context.Context, id driver.RunID, skip int64) ([][]b
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	return s.Store.Journal(ctx, id, skip)
+	return untilAnswered(func() ([][]byte, error) {
+		return watch(ctx, &s.loadWatch, func(ctx context.Context) ([][]byte, error) { return s.Store.Journal(ctx, id, skip) })
+	})
 }
 
 // Claim leases runs, and sets the clock by the answer.
 func (s *Store) Claim(ctx context.Context, claim driver.Claim) (driver.Claimed, error) {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	claimed, err := s.Store.Claim(ctx, claim)
+	claimed, err := watch(ctx, &s.claimWatch, func(ctx context.Context) (driver.Claimed, error) { return s.Store.Claim(ctx, claim) })
 	if err == nil {
 		s.clock.Store(&reading{claimed.Now.UTC(), time.Now()})
 	}

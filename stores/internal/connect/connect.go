@@ -17,33 +17,46 @@ import (
 	"github.com/folio/folio/stores/bunstore"
 )
 
-// Store returns a store that owns db, or closes db.
-func Store(ctx context.Context, db *sql.DB, dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
-	store, err := bunstore.New(ctx, bun.NewDB(db, dialect), append(slices.Clip(options), bunstore.OwnDB())...)
+// Store returns a store that owns two pools on one database, the application's
+// and the engine's, or closes them.
+func Store(ctx context.Context, application, engine *sql.DB, dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
+	store, err := bunstore.New(ctx, bun.NewDB(application, dialect), append(slices.Clip(options), bunstore.EnginePool(engine), bunstore.OwnDB())...)
 	if err != nil {
-		return nil, errors.Join(err, db.Close())
+		return nil, errors.Join(err, application.Close(), engine.Close())
 	}
 	return store, nil
 }
 
-// Server does the same for a database across a network, given its URL and a
-// function that turns that into a pool.
-func Server(ctx context.Context, location string, dial func(string) (*sql.DB, error), dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
-	db, err := dial(location)
+// Dial turns a URL into a pool, without connecting.
+type Dial func(url string) (*sql.DB, error)
+
+// Server does the same for a database across a network, given its URL.
+func Server(ctx context.Context, location string, dialApplication, dialEngine Dial, dialect schema.Dialect, options []bunstore.Option) (*bunstore.Store, error) {
+	application, err := dialApplication(location)
 	if err != nil {
 		return nil, err
 	}
-	// The engine batches its work, so needs few connections. Idle ones are kept
-	// through a burst, and closed before a server or a firewall drops them.
-	const connections = 16
-	db.SetMaxOpenConns(connections)
-	db.SetMaxIdleConns(connections)
-	db.SetConnMaxIdleTime(30 * time.Second)
-	if err := db.PingContext(ctx); err != nil {
-		u, _ := url.Parse(location) // as dial did
-		return nil, errors.Join(fmt.Errorf("connecting to %q: %w", u.Host, err), db.Close())
+	engine, err := dialEngine(location)
+	if err != nil {
+		return nil, errors.Join(err, application.Close())
 	}
-	return Store(ctx, db, dialect, options)
+	limit(application, 16, 30*time.Second)
+	limit(engine, 12, 10*time.Second) // it batches its work, so needs few
+	if err := engine.PingContext(ctx); err != nil {
+		u, _ := url.Parse(location) // as the dials did
+		return nil, errors.Join(fmt.Errorf("connecting to %q: %w", u.Host, err), application.Close(), engine.Close())
+	}
+	return Store(ctx, application, engine, dialect, options)
+}
+
+// limit keeps idle connections through a burst, and closes them before a server
+// or a firewall drops them. Busy ones are replaced too, so that the pool follows
+// a name that has moved to another server.
+func limit(pool *sql.DB, connections int, idle time.Duration) {
+	pool.SetMaxOpenConns(connections)
+	pool.SetMaxIdleConns(connections)
+	pool.SetConnMaxIdleTime(idle)
+	pool.SetConnMaxLifetime(5 * time.Minute)
 }
 
 // URL parses a database's URL. Its errors quote no part of the text, because in

@@ -2,11 +2,15 @@
 package pgdial
 
 import (
+	"context"
 	"database/sql"
+	"database/sql/driver"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/folio/folio/stores/internal/connect"
@@ -28,5 +32,21 @@ func Open(url string) (*sql.DB, error) {
 	}
 	// One round trip a statement, and none prepared by name in the session.
 	config.DefaultQueryExecMode = pgx.QueryExecModeExec
-	return stdlib.OpenDB(*config), nil
+	another := func(f *pgconn.FallbackConfig) bool { return f.Host != config.Host || f.Port != config.Port }
+	if config.ValidateConnect == nil && slices.ContainsFunc(config.Fallbacks, another) {
+		config.ValidateConnect = pgconn.ValidateConnectTargetSessionAttrsReadWrite
+	}
+	return stdlib.OpenDB(*config, stdlib.OptionResetSession(leaveReadOnly)), nil
+}
+
+// leaveReadOnly keeps the pool from reusing a connection to a server that takes
+// no writes, so that the next one finds the primary. From version 14 on, a server
+// reports these settings without being asked.
+func leaveReadOnly(_ context.Context, conn *pgx.Conn) error {
+	for _, setting := range []string{"in_hot_standby", "default_transaction_read_only"} {
+		if conn.PgConn().ParameterStatus(setting) == "on" {
+			return driver.ErrBadConn
+		}
+	}
+	return nil
 }
