@@ -25,6 +25,8 @@ type Call struct {
 	Key keys.Key
 	// BusinessKey is the step's key: that of its Key function, or else its run's.
 	BusinessKey keys.Key
+	// Shared reports that every run which reaches the step shares its one effect.
+	Shared bool
 	// Attempt counts from 1, across restarts.
 	Attempt int
 	// Run names the run that makes the call.
@@ -52,7 +54,7 @@ type Call struct {
 func (t *task) newCall() *Call {
 	s, now := t.step, t.x.engine.store.Time()
 	call := &Call{
-		Key: s.CallKey(t.x.row.Ref, t.key), BusinessKey: t.key, Attempt: s.Attempts + 1, Run: t.x.row.Ref,
+		Key: s.CallKey(t.x.row.Ref, t.key), BusinessKey: t.key, Shared: s.Fingerprint != nil, Attempt: s.Attempts + 1, Run: t.x.row.Ref,
 		Began: cmp.Or(s.Began.Time(), now), Now: now, Unknown: s.Doubt != 0, Cause: t.run.Cause(),
 		task: t, final: t.final, undoable: t.undoable,
 	}

@@ -35,7 +35,8 @@ type StepReport struct {
 	ID   int    `json:"id"`
 	Name string `json:"name"`
 	Key  string `json:"key"`
-	// CallKey is the Call.Key under which it was attempted, to look it up by.
+	// CallKey is the Call.Key that its code was given. The code may have sent
+	// another key: a document's is in its Destination.
 	CallKey string `json:"call_key,omitempty"`
 	// Undo marks the Undo of the step with the same name and key.
 	Undo bool `json:"undo,omitempty"`

@@ -91,7 +91,7 @@ func (e Endpoint) succeeded(reply *Reply, confirms func(*Reply) bool) bool {
 		return false
 	case reply.Status == http.StatusCreated, reply.Status == http.StatusAccepted, reply.Status == http.StatusNoContent:
 		// Only something that took the write answers so.
-		return reply.Empty() || reply.Object() != nil || confirms(reply)
+		return reply.Empty() || reply.Object() != nil && !reply.complains() || confirms(reply)
 	}
 	return confirms(reply)
 }
@@ -141,6 +141,9 @@ func Provider(name string, c *Client, e Endpoint) (steps.Provider, error) {
 		},
 		Send: func(ctx context.Context, r steps.Request) (steps.Receipt, error) {
 			reply, err := e.write(ctx, c, Request{Key: r.Key.Header(r.Tenant), Values: values(r), Body: r.Body, Attempt: r.Attempt}, (*Reply).confirms)
+			if err == nil && e.Succeeded == nil && reply.unfiled() {
+				err = reply.Undecided()
+			}
 			if err != nil {
 				return steps.Receipt{}, err
 			}
@@ -176,7 +179,8 @@ func (e Endpoint) address(c *Client) string {
 
 // Step returns a saga step that sends its input as JSON and reads its result
 // from the reply. Members of that JSON fill the route's placeholders. The wire
-// key is key(in).Child(name), so two steps never share one.
+// key is key(in).Child(name), so two steps never share one. If the step is made
+// Private, call.Key takes the place of key(in), so that two runs never do.
 func Step[In, Out any](name string, key func(In) keys.Key, c *Client, e Endpoint) (saga.Step[In, Out], error) {
 	if err := e.check(); err != nil {
 		return saga.Step[In, Out]{}, err
@@ -188,7 +192,10 @@ func Step[In, Out any](name string, key func(In) keys.Key, c *Client, e Endpoint
 		Name: name, Key: key, KeyLifetime: e.KeyLifetime, Limit: c.Limit(),
 		Destination: func(*saga.Call, In) string { return e.address(c) + " as " + cmp.Or(c.account, "nobody") },
 		Do: func(ctx context.Context, call *saga.Call, in In) (out Out, err error) {
-			wire := call.BusinessKey.Child(name)
+			wire := call.Key.Child(name)
+			if call.Shared {
+				wire = call.BusinessKey.Child(name)
+			}
 			body, err := json.Marshal(in)
 			if err = errors.Join(err, wire.Err()); err != nil {
 				return out, park.BadRequest.Because(err)

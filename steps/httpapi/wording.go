@@ -16,13 +16,15 @@ import (
 // Names and values are matched in the spelling that plain gives them.
 var (
 	errorName   = regexp.MustCompile(`^(has|is)?(errors?|fault|failure|failed|exception)(code|message|msg|description|reason)?s?$`)
-	flagName    = regexp.MustCompile(`^(is)?(ok|success|successful|succeeded)$`)
+	flagName    = regexp.MustCompile(`^(is)?(ok|success|successful|succeeded|accepted)$`)
 	statusName  = regexp.MustCompile(`^(status|state|result|outcome|estado|resultado|code|(status|result|response)code)$`)
-	wrapperName = regexp.MustCompile(`^(data|result|response|meta|status)$`)
+	wrapperName = regexp.MustCompile(`^(data|result|response|meta|status|invoice|document)$`)
 	subjectName = regexp.MustCompile(`^((document|invoice|doc|order|transaction|external|tracking|consecutive)?(id|uuid|number|reference)|document|invoice|clave)$`)
 
 	noError     = regexp.MustCompile(`^(|null|false|0+|\[\]|\{\}|none|ok|success)$`)
-	failureWord = regexp.MustCompile(`^([45]\d\d|false|ko|nok|notok|unsuccessful)$|error|fail|reject|refused|declined|denied|invalid|unauthori|forbidden|notfound|unavailable|maintenance|rechazad|fallid`)
+	failureWord = regexp.MustCompile(`^([45]\d\d|false|ko|nok|notok|unsuccessful|not(accepted|sent|created|processed|issued))$|error|fail|reject|refused|declined|denied|invalid|unauthori|forbidden|notfound|unavailable|maintenance|rechazad|fallid`)
+	// A step may well ask for one of these, but a document in them is not filed.
+	unfiledWord = regexp.MustCompile(`^(cancell?ed|void(ed)?|draft|anulad[oa]|borrador)$`)
 	successWord = regexp.MustCompile(`^(true|ok|success|succeeded|created|accepted|received|queued|pending|processing|sent|issued|done|completed)$`)
 )
 
@@ -53,8 +55,20 @@ func (r *Reply) confirms() bool {
 		if flagName.MatchString(name) || statusName.MatchString(name) {
 			return successWord.MatchString(value)
 		}
-		return subjectName.MatchString(name) && value != "" && value != "null"
+		return subjectName.MatchString(name) && value != "" && value != "null" && value != "0"
 	})
+}
+
+// complains reports whether the body has a message that is worded as a failure.
+func (r *Reply) complains() bool {
+	return r.anyMember(func(name, value string) bool {
+		return (name == "message" || name == "mensaje") && failureWord.MatchString(value)
+	})
+}
+
+// unfiled reports whether the body gives a document a status in which it has not issued.
+func (r *Reply) unfiled() bool {
+	return r.anyMember(func(name, value string) bool { return statusName.MatchString(name) && unfiledWord.MatchString(value) })
 }
 
 // anyMember tests the members of the body, or of the first object in a list,
@@ -79,7 +93,7 @@ const (
 )
 
 var (
-	repeatWords = regexp.MustCompile(`(?i)idempot|"(duplicated?|already.exists)"|` + subject + `[^"]{0,60}` + repeat + `|` + repeat + `[^"]{0,20}` + subject)
+	repeatWords = regexp.MustCompile(`(?i)idempot|"(duplicated?|already.(exists|processed|submitted|received))\.?"|` + subject + `[^"]{0,60}` + repeat + `|` + repeat + `[^"]{0,20}` + subject)
 	// The draft's 409 is a request in flight, but some APIs give it for a changed one.
 	changedWords = regexp.MustCompile(`(?i)mismatch|not.match|re-?used|(other|different|same).(param|body|payload)|different.request`)
 )

@@ -1,6 +1,8 @@
 package httpapi_test
 
 import (
+	"net/http"
+	"slices"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/folio/folio/steps/httpapi"
 	rig "github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/steps/providertest"
+	"github.com/folio/folio/stores/memory"
 )
 
 // answering returns a client of an API that gives one reply to every write.
@@ -51,6 +54,7 @@ func TestA2xxThatReportsAFailureIsNoSuccess(t *testing.T) {
 		`{"id":"1","status":"FAILED"}`, `{"id":"1","state":"declined"}`, `{"id":"1","result":"validation_error"}`, `{"id":"1","estado":"rechazado"}`,
 		`{"id":"1","statusCode":500}`, `{"id":"1","code":"404"}`, `{"id":"1","errorCode":17}`, `{"id":"1","error_message":"no"}`, `{"id":"1","hasErrors":true}`,
 		`{"data":{"id":"1","status":"rejected"}}`, `{"id":"1","response":{"result":{"errors":["no"]}}}`, `[{"id":"1","error":"no"}]`,
+		`{"id":"1","status":"not_accepted"}`, `{"id":"1","accepted":false}`, `{"id":"r","invoice":{"id":"1","status":"failed"}}`, `{"message":"Invalid customer"}`,
 	} {
 		assertUndecided(t, rig.Reply(200, body))
 		assertUndecided(t, rig.Reply(201, body))
@@ -58,6 +62,30 @@ func TestA2xxThatReportsAFailureIsNoSuccess(t *testing.T) {
 	assertUndecided(t, rig.Reply(200, `{"id":"1","title":"Out of credit"}`, "Content-Type", "application/problem+json"))
 	_, err := sendDocument(t, httpapi.Endpoint{}, rig.Reply(200, `{"success":false,"message":"the account is closed"}`))
 	assert.ErrorContains(t, err, "the account is closed")
+}
+
+func TestACancelledDocumentIsNotSent(t *testing.T) {
+	cancelled := rig.Reply(200, `{"id":"1","status":"canceled"}`)
+	_, err := sendDocument(t, httpapi.Endpoint{}, cancelled)
+	assert.Equal(t, "unknown unrecognised_reply", rig.Outcome(err))
+	_, err = runStep[struct{}](t, httpapi.Endpoint{}, cancelled)
+	assert.NoError(t, err, "a step may have asked for that")
+}
+
+func TestAPrivateStepSendsAKeyOfItsRunsOwn(t *testing.T) {
+	var sent []string
+	client := serve(t, httpapi.Config{}, func(w http.ResponseWriter, r *http.Request) {
+		sent = append(sent, r.Header.Get("Idempotency-Key"))
+		w.WriteHeader(http.StatusNoContent)
+	})
+	instalment := rig.Must(httpapi.Step[string, struct{}]("charge", func(string) keys.Key { return keys.Custom("cuota-1") },
+		client, httpapi.Endpoint{Route: "/charges", KeyLifetime: time.Hour}))
+	instalment.Private = true
+	s := saga.Define("plan", keys.Order, instalment.Call)
+	engine := rig.Must(saga.New(saga.Config{Store: memory.New()}, s))
+	rig.Must(s.Run(t.Context(), engine, "1"))
+	rig.Must(s.Run(t.Context(), engine, "2"))
+	assert.Len(t, slices.Compact(sent), 2)
 }
 
 func TestSomebodyElses200IsNoSuccess(t *testing.T) {
@@ -112,6 +140,7 @@ func TestARefusalAboutTheKeyIsADuplicate(t *testing.T) {
 		{reply: rig.Reply(400, `{"message":"This key has already been used."}`)},
 		{reply: rig.Reply(400, `{"error":"duplicate_request"}`)},
 		{reply: rig.Reply(400, `{"code":"already_exists"}`)},
+		{reply: rig.Reply(400, `{"error":"already processed"}`)},
 		{reply: rig.Reply(400, `{"mensaje":"La llave ya fue utilizada"}`)},
 		{reply: rig.Reply(400, "Idempotency-Key was seen with another body")},
 		{reply: rig.Reply(403, `{"message":"idempotency key belongs to another request"}`)},

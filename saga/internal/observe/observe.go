@@ -41,7 +41,7 @@ type Observer struct {
 // New returns an observer, on the global providers where config has none.
 func New(config Config) (*Observer, error) {
 	o := &Observer{config: config, tracer: cmp.Or(config.TracerProvider, otel.GetTracerProvider()).Tracer(telemetry.Scope)}
-	return o, o.meters.init(cmp.Or(config.MeterProvider, otel.GetMeterProvider()).Meter(telemetry.Scope))
+	return o, o.init(cmp.Or(config.MeterProvider, otel.GetMeterProvider()).Meter(telemetry.Scope))
 }
 
 func (o *Observer) redact(key string) string {
