@@ -3,11 +3,14 @@ package bunstore_test
 import (
 	"flag"
 	"fmt"
+	"slices"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
@@ -85,5 +88,43 @@ func TestClaimCostsTheSameInAnyBacklog(t *testing.T) {
 			}
 			analyze()
 		}
+	})
+}
+
+func TestRunsThatFallDueTogetherAreEachClaimedOnce(t *testing.T) {
+	testdb.Each(t, func(t *testing.T, db testdb.DB) {
+		const runs = 1500
+		var writes []driver.Write
+		for i := range runs {
+			w := creation(0, fmt.Sprint(i))
+			w.Run.ID, w.Run.Lease, w.Run.Create.Tenant = historicID(i), time.Millisecond, fmt.Sprint(i%3)
+			writes = append(writes, w)
+		}
+		_, err := db.Store.Commit(t.Context(), writes)
+		require.NoError(t, err)
+		var mu sync.Mutex
+		var claimers errgroup.Group
+		var ids []string
+		for range 3 {
+			claimers.Go(func() error {
+				for ctx, done := patient(t), false; !done; {
+					claimed, err := db.Store.Claim(ctx, driver.Claim{Sagas: []string{"issue"}, Limit: 100, Lease: time.Hour})
+					if err != nil {
+						return err
+					}
+					mu.Lock()
+					for _, run := range claimed.Runs {
+						ids = append(ids, run.ID.String())
+					}
+					done = len(ids) >= runs
+					mu.Unlock()
+				}
+				return nil
+			})
+		}
+		require.NoError(t, claimers.Wait())
+		slices.Sort(ids)
+		require.Len(t, ids, runs)
+		require.Len(t, slices.Compact(ids), runs)
 	})
 }
