@@ -175,3 +175,26 @@ func TestAVerdictThatCannotReachADocumentFromBeforeTheWebhookIsRefused(t *testin
 	require.NoError(t, steps.Report(s.ctx, s.engine, "office", "doc-2", accepted))
 	assert.Equal(t, steps.Accepted, s.result(later).Status)
 }
+
+func TestAnEarlyVerdictIsKeptForTheTenantThatReportedIt(t *testing.T) {
+	onEveryStore(t, func(t *testing.T, s *shop) {
+		s.withVerdicts(func(steps.Request) (steps.Receipt, error) { return steps.Receipt{ID: "7"}, nil })
+		s.open()
+		north, south, west := saga.WithTenant(s.ctx, "north"), saga.WithTenant(s.ctx, "south"), saga.WithTenant(s.ctx, "west")
+		rejected := steps.Verdict{Status: steps.Rejected}
+		require.NoError(t, steps.Report(west, s.engine, "office", "7", rejected))
+
+		s.ctx = north
+		sale := start(s, s.issue, order{ID: "1"})
+		s.waits("issue", keys.Order("1"), "verdict_awaited")
+		require.NoError(t, steps.Report(north, s.engine, "office", "7", steps.Verdict{Status: steps.Accepted}))
+		s.result(sale)
+		assert.ErrorIs(t, steps.Report(south, s.engine, "office", "7", rejected), steps.ErrReference)
+
+		for _, tenant := range []context.Context{south, west} {
+			assert.ErrorIs(t, second(s.issue.Run(tenant, s.engine, order{ID: "9"})), steps.ErrVerdict)
+			assert.NoError(t, steps.Report(tenant, s.engine, "office", "7", rejected))
+		}
+		assert.Equal(t, steps.Accepted, s.entry(keys.Order("1")).Status)
+	})
+}

@@ -49,6 +49,12 @@ func providerIDKey(provider, id string) string {
 	return url.PathEscape(provider) + "/" + url.PathEscape(id)
 }
 
+// tenantIDKey names the record of a verdict that was reported in a tenant which
+// had no document with the id. Its Key is the document that has since claimed it.
+func tenantIDKey(provider, id, tenant string) string {
+	return providerIDKey(provider, id) + "/" + url.PathEscape(tenant)
+}
+
 func validID(id string) bool { return id != "" && len(id) <= maxID }
 
 func (p *providerID) owners() []idOwner {
@@ -56,6 +62,12 @@ func (p *providerID) owners() []idOwner {
 		return nil
 	}
 	return append([]idOwner{{p.Tenant, p.Key}}, p.Others...)
+}
+
+// ownersIn returns the owners that a tenant may report on. The default tenant
+// cannot be told from a context that names none, so it has them all.
+func (p *providerID) ownersIn(tenant string) []idOwner {
+	return slices.DeleteFunc(p.owners(), func(o idOwner) bool { return tenant != "" && o.Tenant != tenant })
 }
 
 // add lists a document under the id, in place of an earlier revision of it, and
@@ -81,27 +93,52 @@ func (p *providerID) add(o idOwner) bool {
 }
 
 // keepVerdict stores a verdict under an id, if one document has the id or may
-// yet register it. For an id that none has, use says how the provider is used.
+// yet register it. For an id that the context's tenant lacks, use says how the
+// provider is used. The Verdict of known is the one that is kept.
 func keepVerdict(ctx context.Context, e *saga.Engine, provider, id string, verdict Verdict) (known providerID, use providerUse, err error) {
+	tenant := saga.TenantFrom(ctx)
 	err = e.Update(saga.WithTenant(ctx, ""), func(tx *saga.Tx) (err error) {
-		if known, _, err = providerIDs.Get(tx, providerIDKey(provider, id)); err != nil || !verdict.given() {
+		name := providerIDKey(provider, id)
+		if known, _, err = providerIDs.Get(tx, name); err != nil || !verdict.given() {
 			return err
 		}
-		keep := len(known.Others) == 0
-		if known.Key.IsZero() {
+		record, keep := known, len(known.Others) == 0
+		if len(known.ownersIn(tenant)) == 0 {
 			var used map[string]providerUse
 			used, _, err = usedProviders.Get(tx, usedProvidersKey)
 			use = used[provider]
 			use.WithWebhook = use.WithWebhook || len(used) == 0 // the first document may be sent so
 			keep = use.WithWebhook
+			if err == nil && tenant != "" {
+				name = tenantIDKey(provider, id, tenant)
+				record, _, err = providerIDs.Get(tx, name)
+			}
 		}
-		if err != nil || !keep || !verdict.overrules(known.Verdict) {
+		if known.Verdict = record.Verdict; err != nil || !keep || !verdict.overrules(record.Verdict) {
 			return err
 		}
-		known.Verdict = verdict
-		return providerIDs.Put(tx, providerIDKey(provider, id), known)
+		known.Verdict, record.Verdict = verdict, verdict
+		return providerIDs.Put(tx, name, record)
 	})
 	return known, use, err
+}
+
+// claimVerdict returns the verdict that was kept under an id for own's tenant,
+// unless another of its documents had the id first.
+func claimVerdict(tx *saga.Tx, provider, id string, own idOwner) (Verdict, error) {
+	if own.Tenant == "" {
+		return Verdict{}, nil
+	}
+	name := tenantIDKey(provider, id, own.Tenant)
+	kept, found, err := providerIDs.Get(tx, name)
+	if found && kept.Key.IsZero() {
+		kept.Key = own.Key
+		err = providerIDs.Put(tx, name, kept)
+	}
+	if kept.Key != own.Key {
+		return Verdict{}, err
+	}
+	return kept.Verdict, err
 }
 
 // registerProvider tells Report whether a verdict for an unknown id of this
@@ -147,6 +184,13 @@ func registerIDs(ctx context.Context, e *saga.Engine, provider string, key keys.
 			}
 			if known.owners()[0] == own && known.Verdict.overrules(verdict) {
 				verdict = known.Verdict
+			}
+			kept, err := claimVerdict(tx, provider, id, own)
+			if err != nil {
+				return err
+			}
+			if kept.overrules(verdict) {
+				verdict = kept
 			}
 		}
 		return nil

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"slices"
 
 	"github.com/folio/folio/saga"
 )
@@ -13,9 +12,10 @@ import (
 const maxEarlyPolls = 10
 
 // Report takes a webhook's event about the document that the named provider
-// knows by id: its wire key (Destination.Key) or its Receipt.ID. It finds the
-// document in any tenant, records the verdict in the ledger and wakes the runs
-// that wait for it. Where tenants share an id, the context's tenant chooses.
+// knows by id: its wire key (Destination.Key) or its Receipt.ID. It records the
+// verdict in the ledger and wakes the runs that wait for it. If the context names
+// a tenant, the verdict is for a document of that tenant alone, and otherwise for
+// one of any. Name it wherever two tenants' accounts can give the same id.
 //
 // Events may come twice, out of order, or before the reply to the upload. Of
 // two verdicts the one with the later At stands, and otherwise the rejection.
@@ -27,6 +27,7 @@ const maxEarlyPolls = 10
 //   - with ErrInvalid, if it is neither Accepted nor Rejected, or has no id;
 //   - with ErrReference, if the id fits several documents, or fits none and
 //     documents have been sent, but none to that provider or some without Webhook set;
+//   - with ErrReference, if only another tenant than the context's has the id so far;
 //   - with ErrStatus, if it accepts a rejected document and its At does not say
 //     which verdict came first.
 //
@@ -55,11 +56,13 @@ func report(ctx context.Context, e *saga.Engine, provider, id string, verdict Ve
 	}
 	owners := known.owners()
 	if verdict.given() {
-		if owners, err = addressee(ctx, e, provider, id, owners); err != nil {
+		if owners, err = addressee(ctx, e, provider, id, known); err != nil {
 			return err
 		}
 		switch {
 		case len(owners) > 0:
+		case !known.Key.IsZero():
+			return because(ErrReference, "that id is known only in another tenant than the context's, %s, whose document may be on its way; report it again, in its document's tenant", saga.TenantFrom(ctx))
 		case use.WithWebhook && use.WithoutWebhook:
 			return because(ErrReference, "no document is known by that id: the verdict is kept for one that is on its way, but cannot reach one that was sent to %s before Provider.Webhook was set", provider)
 		case use.WithWebhook:
@@ -78,31 +81,28 @@ func report(ctx context.Context, e *saga.Engine, provider, id string, verdict Ve
 }
 
 // addressee narrows an id's owners down to the one that a verdict is about, if any.
-func addressee(ctx context.Context, e *saga.Engine, provider, id string, owners []idOwner) ([]idOwner, error) {
+func addressee(ctx context.Context, e *saga.Engine, provider, id string, known providerID) ([]idOwner, error) {
 	tenant := saga.TenantFrom(ctx)
+	owners := known.ownersIn(tenant)
 	if len(owners) == 0 {
 		// Only ids sent with Webhook are registered, but most wire keys spell a key or a clave.
 		found, err := NewLedger(e).find(ctx, id)
 		if err != nil {
 			return nil, err
 		}
-		var known providerID
+		var own providerID
 		for _, s := range found {
 			if s.Provider == provider && (s.WireKey == id || s.ID == id) {
-				known.add(idOwner{tenant, s.Key})
+				own.add(idOwner{tenant, s.Key})
 			}
 		}
-		owners = known.owners()
+		owners = own.owners()
 	}
-	if len(owners) <= 1 {
-		return owners, nil
+	// A full list may have left out another document of the tenant.
+	if n := len(known.owners()); len(owners) > 1 || n >= maxIDOwners {
+		return nil, because(ErrReference, "%d documents have that id at %s; give the wire key, or the tenant in the context", max(n, len(owners)), provider)
 	}
-	// The default tenant cannot be told from a context that names none.
-	own := slices.DeleteFunc(slices.Clone(owners), func(o idOwner) bool { return o.Tenant != tenant })
-	if tenant == "" || len(own) != 1 || len(owners) >= maxIDOwners {
-		return nil, because(ErrReference, "%d documents have that id at %s; give the wire key, or the tenant in the context", len(owners), provider)
-	}
-	return own, nil
+	return owners, nil
 }
 
 func applyReport(tx *saga.Tx, o idOwner, verdict Verdict) error {
