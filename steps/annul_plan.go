@@ -33,6 +33,9 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 	sale := a.ofSale(call.Cause)
 	pick := func(all revisions) *storedEntry { return a.Of.revision(all, !sale) }
 	err = an.withOutcome(ctx, call, key, pick, func(revs *documentTx, doc *storedEntry, waitForOutcome func() error) (err error) {
+		if err := a.Of.checkAgainst(revs.revisions); err != nil {
+			return err
+		}
 		// This request replays for ever, so a later revision could never be annulled by it.
 		doc.Withdrawn = doc.Withdrawn || sale
 		plan = annulPlan{Reason: a.Reason, Receipt: Receipt{Key: doc.Key, Status: Annulled, Number: doc.Number, Clave: doc.Clave, ID: doc.ID}}
@@ -66,19 +69,13 @@ func (an annuller) decide(ctx context.Context, call *saga.Call, a Annulment) (pl
 }
 
 func (an annuller) reserve(revs *documentTx, doc *storedEntry, call *saga.Call, a Annulment) (Document, error) {
-	key := doc.annulKey()
-	annulments, err := openDocument(revs.tx, key)
-	if err == nil && annulments.last(func(s *storedEntry) bool { return s.Refers.Key != doc.Key }) != nil {
-		key = keys.Annul(doc.Key.String()) // another revision has the same number or clave
-		annulments, err = openDocument(revs.tx, key)
-	}
+	annulments, key, err := openAnnulments(revs.tx, doc, call.Run)
 	if err != nil {
 		return Document{}, err
 	}
-	if last := annulments.latest(); last != nil {
-		if last.Status == Pending && last.Reserved && last.Run == call.Run {
-			return last.draft(), nil // an earlier attempt got this far
-		}
+	if last := annulments.latest(); last.awaitsSend(call.Run) {
+		return last.draft(), nil // an earlier attempt got this far
+	} else if last != nil {
 		key = key.Revision(last.Key.Version() + 1)
 	}
 	if doc.creditPending() {
@@ -97,6 +94,26 @@ func (an annuller) reserve(revs *documentTx, doc *storedEntry, call *saga.Call, 
 	draft := annulment.reserve(kind, doc, left)
 	return draft, errors.Join(revs.save(doc), annulments.save(annulment))
 }
+
+// openAnnulments returns the key under which doc is annulled next, with its revisions.
+func openAnnulments(tx *saga.Tx, doc *storedEntry, run saga.Ref) (*documentTx, keys.Key, error) {
+	first := doc.annulKey()
+	annulments, err := openDocument(tx, first)
+	if err == nil && annulments.last(func(s *storedEntry) bool { return s.Refers.Key != doc.Key }) != nil {
+		first = keys.Annul(doc.Key.String()) // another revision has the same number or clave
+		annulments, err = openDocument(tx, first)
+	}
+	// One that has issued cannot be revised, so what a late verdict has freed since takes a further key.
+	key := first
+	for n := 2; err == nil && annulments.last((*storedEntry).held) != nil && !annulments.latest().awaitsSend(run); n++ {
+		key = first.Child(strconv.Itoa(n))
+		annulments, err = openDocument(tx, key)
+	}
+	return annulments, key, err
+}
+
+// awaitsSend reports that run has reserved s and has yet to send it. It is false for a nil entry.
+func (s *storedEntry) awaitsSend(run saga.Ref) bool { return s.reservedBy(run) && s.Status == Pending }
 
 // chooseKind chooses between the provider's annul call and a credit note.
 func (an annuller) chooseKind(doc *storedEntry, call *saga.Call, a Annulment, key keys.Key) (Kind, error) {

@@ -23,7 +23,9 @@ type Line struct {
 // order. It assumes nothing: a counter that the store has no row for, a row that
 // is repeated or beyond the counter, and a row with no document or with two are
 // each Unexplained. So is a document that a late verdict has left as the second
-// invoice of its sale, or credited beyond its total. Of the book it needs only Series and Year.
+// invoice of its sale, credited beyond its total or in force after its annulment,
+// and so are a note in force and its rejected invoice. Of the book it needs only
+// Series and Year.
 func (l Ledger) Audit(ctx context.Context, book Book, after int64) iter.Seq2[Line, error] {
 	return func(yield func(Line, error) bool) {
 		a := auditor{Ledger: l, book: book, sequence: sequence(book.Series, book.Year), done: max(after, 0), yield: yield}
@@ -70,6 +72,10 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 		owners[i], _ = keys.Parse(row.Key) // a damaged key has no document
 	}
 	found, err := a.readRevisions(ctx, owners)
+	if err != nil {
+		return err
+	}
+	linked, err := a.readLinked(ctx, found)
 	for i := 0; err == nil && i < len(rows); i++ {
 		all := found[owners[i].Base().String()]
 		counter, doc := rows[i].Value, all.numberOwner(owners[i])
@@ -92,7 +98,7 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 				return err
 			}
 			line.Counter = counter
-			if fault := all.fault(doc); fault != "" {
+			if fault := cmp.Or(all.fault(doc, line.Credits), linked.orphanFault(all, doc)); fault != "" {
 				line.Status, line.Reason = Unexplained, fault
 			}
 		}
@@ -101,23 +107,6 @@ func (a *auditor) explain(ctx context.Context, rows []saga.Number) error {
 		}
 	}
 	return err
-}
-
-// fault says what a late verdict has left wrong with doc, if anything.
-func (all revisions) fault(doc *storedEntry) string {
-	other := all.last(func(s *storedEntry) bool { return s != doc && s.inForce() })
-	// A revision that was in force when its sale was annulled stands only if that failed, which its run says.
-	ended := all.last(func(s *storedEntry) bool { return s.Withdrawn && (!s.inForce() || s.AnnulReason == "") })
-	switch {
-	case doc.Total.IsPositive() && doc.credited().GreaterThan(doc.Total):
-		return fmt.Sprintf("its credit notes add up to %s, and its total is %s", doc.credited(), doc.Total)
-	case !doc.inForce():
-	case other != nil:
-		return fmt.Sprintf("both %s and %s are in force; annul one by its number or clave", doc.Key, other.Key)
-	case ended != nil && doc.AnnulReason == "":
-		return "it is in force although its sale was annulled; annul it with the next Version"
-	}
-	return ""
 }
 
 // skipTo explains the counters up to end, which have no rows.

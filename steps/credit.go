@@ -124,7 +124,9 @@ func (p Provider) withInvoice(ctx context.Context, call *saga.Call, c Credit,
 		case call.Cause == nil && c.Invoice.awaitsRevision(invoices.revisions, invoice):
 			err = wait(invoices.tx, untilWoken, "revision_awaited", "it waits for a revision of %s, which is rejected", invoice.Key)
 		default:
-			err = take(invoices, notes, invoice)
+			if err = c.Invoice.checkAgainst(invoices.revisions); err == nil {
+				err = take(invoices, notes, invoice)
+			}
 		}
 		if note := notes.get(c.Key); err == nil && note.reservedBy(call.Run) {
 			draft = note.draft()

@@ -20,7 +20,7 @@ var (
 	// revising one that issued or crediting one that did not.
 	ErrStatus error = &saga.Error{Kind: saga.KindRejected, Code: "wrong_status"}
 	// ErrReference is a Reference that fits more than one document, or none that
-	// could still come.
+	// could still come, or whose fields contradict each other.
 	ErrReference error = &saga.Error{Kind: saga.KindRejected, Code: "bad_reference"}
 )
 

@@ -123,11 +123,14 @@ func (s Series) checkRepeat(n Number, other bearer) error {
 	if other.Year == n.Year && other.Counter == n.Counter || other.Year != n.Year && s.RepeatYearly {
 		return nil
 	}
-	remedy := "correct the Format"
-	if other.Year != n.Year {
-		remedy = "have the Format print the year, or set RepeatYearly"
+	remedy := "correct the Format, then retry"
+	switch {
+	case other.Counter == 0 && !clash(other.Year, n.Year):
+		remedy = "that was imported, so pass the old system's last number to Ledger.Seed, cancel this run and issue a revision"
+	case other.Year != n.Year:
+		remedy = "have the Format print the year, or set RepeatYearly, then retry"
 	}
-	return park.NumberRepeated.Errorf("series %s prints counter %d as the number that %s has; %s, then retry", n.Series, n.Counter, other.Key, remedy)
+	return park.NumberRepeated.Errorf("series %s prints counter %d as the number that %s has; %s", n.Series, n.Counter, other.Key, remedy)
 }
 
 // enter puts a key's document in the series, with all but a new counter: that

@@ -15,7 +15,8 @@ import (
 )
 
 // Reference names a document. To find one in the ledger, set Key, or else Clave
-// or Number. The references that Folio hands back have all that it knows.
+// or Number. One whose fields contradict each other is refused with
+// ErrReference. The references that Folio hands back have all that it knows.
 type Reference struct {
 	// Key is its business key, if it is in the ledger.
 	Key keys.Key `json:"key,omitzero"`
@@ -58,6 +59,29 @@ func (r Reference) fits(s *storedEntry) bool {
 	return fits(r.Series, own.Series) && fits(r.Number, own.Number) && fits(r.Clave, own.Clave) && (r.Year == 0 || r.Year == own.Year)
 }
 
+// contradicts reports that r and s both have some field, and differ in it.
+func (r Reference) contradicts(s *storedEntry) bool {
+	own := s.reference()
+	given := Receipt{Number: r.Number, Clave: r.Clave}
+	differs := func(number, clave string) bool { return given.otherIdentity(KindInvoice, number, clave) != Reference{} }
+	return clash(r.Series, own.Series) || clash(r.Year, own.Year) || clash(r.ID, own.ID) ||
+		differs(own.Number, own.Clave) && differs(cmp.Or(s.HeldAs.Number, own.Number), cmp.Or(s.HeldAs.Clave, own.Clave))
+}
+
+func clash[T comparable](a, b T) bool {
+	var zero T
+	return a != zero && b != zero && a != b
+}
+
+// checkAgainst refuses a reference that has led to a document, but describes
+// none of its revisions.
+func (r Reference) checkAgainst(all revisions) error {
+	if slices.ContainsFunc(all, func(s *storedEntry) bool { return !r.contradicts(s) }) {
+		return nil
+	}
+	return because(ErrReference, "the reference names %s, which has another series, year, number, clave or id; correct it, and ask again under the next version", all.latest().Key.Base())
+}
+
 // revision returns the one that r names among those of a document, preferring
 // the one in force. A Key stands for any of them, unless exact is set or its
 // version is in force.
@@ -91,10 +115,17 @@ func resolve(ctx context.Context, call *saga.Call, ref Reference, eligible func(
 		return keys.Key{}, err
 	}
 	key, err := ref.choose(found, eligible)
-	if err == nil && key.IsZero() {
-		err = awaitBearer(ctx, call, ref, found)
+	if err != nil || !key.IsZero() {
+		return key, err
 	}
-	return key, err
+	// No other document will come with a clave that one has.
+	named := slices.DeleteFunc(slices.Clone(found), func(s *storedEntry) bool { return ref.Clave == "" || s.Clave != ref.Clave || !s.held() })
+	if len(named) > 0 {
+		if err := ref.checkAgainst(named); err != nil {
+			return key, err
+		}
+	}
+	return key, awaitBearer(ctx, call, ref, found)
 }
 
 // referredTo returns the revisions of the document that a reference names, or
