@@ -2,6 +2,10 @@ package steps_test
 
 import (
 	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
 	"slices"
 	"strconv"
 	"strings"
@@ -18,6 +22,10 @@ import (
 	"github.com/folio/folio/saga"
 	"github.com/folio/folio/saga/driver"
 	"github.com/folio/folio/steps"
+	"github.com/folio/folio/steps/aster"
+	"github.com/folio/folio/steps/econnect"
+	"github.com/folio/folio/steps/hacienda"
+	"github.com/folio/folio/steps/httpapi"
 	"github.com/folio/folio/steps/internal/rigtest"
 	"github.com/folio/folio/stores/memory"
 )
@@ -195,4 +203,55 @@ func TestAStepThatMakesNoRequestDoesNotWaitForThePolls(t *testing.T) {
 		time.Sleep(time.Second)
 		assert.EqualValues(t, 1, polls.Load(), "the note that needs a verdict waits with the polls")
 	})
+}
+
+func TestAnInvoiceThatListsAllItsSharesGoesOn(t *testing.T) {
+	s := inMemory(t)
+	s.withVerdicts(nil)
+	s.provider.VerdictKinds = nil
+	s.open()
+	// As storage format 1 has it: twelve notes of 8, of which the last awaits its verdict.
+	stored := saga.Table[json.RawMessage]{Name: "steps.documents"}
+	var listed []string
+	for n := 1; n <= 12; n++ {
+		listed = append(listed, fmt.Sprintf(`{"key":"devolucion-1-%d","amount":"8","pending":%t}`, n, n == 12))
+	}
+	require.NoError(t, s.engine.Update(s.ctx, func(tx *saga.Tx) error {
+		return errors.Join(
+			stored.Put(tx, "pedido-1", []byte(`[{"key":"pedido-1","kind":"invoice","status":"accepted","total":"100","credits":[`+strings.Join(listed, ",")+`]}]`)),
+			stored.Put(tx, "devolucion-1-12", []byte(`[{"key":"devolucion-1-12","kind":"credit-note","status":"sent","total":"8","refers":{"key":"pedido-1"},
+				"provider":"office","wire_key":"devolucion-1-12","sent_at":"2026-01-01T00:00:00Z","judged":true,"reserved":true}]`)),
+		)
+	}))
+	assert.ErrorIs(t, s.refund(refundOf("1", 13, "5")), steps.ErrOverCredit)
+	s.report(keys.Return("1", 12), steps.Rejected)
+	start(s, s.credit, refundOf("1", 14, "12"))
+	s.reaches(keys.Return("1", 14), steps.Sent)
+	assert.Equal(t, steps.Accepted, s.entry(keys.Order("1")).Status)
+	s.report(keys.Return("1", 14), steps.Accepted)
+	assert.Equal(t, steps.Annulled, s.entry(keys.Order("1")).Status)
+	assert.Len(t, s.entry(keys.Order("1")).Credits, 12)
+}
+
+func TestTheBuiltInProvidersHaveALimitForEachAccount(t *testing.T) {
+	t.Parallel()
+	base := "https://example.com/" + strings.Repeat("long/", 100)
+	names := map[string]bool{}
+	for _, account := range []string{"secret-a", "secret-b"} {
+		client := rigtest.Must(httpapi.New(httpapi.Config{BaseURL: base, Header: http.Header{"X-Company": {account}}}))
+		for _, p := range []steps.Provider{
+			rigtest.Must(aster.New(aster.Config{BaseURL: base, APIKey: account})),
+			rigtest.Must(hacienda.New(hacienda.Config{BaseURL: base, TokenURL: base, ClientID: "api-prod", Username: account, Password: "secret"})),
+			rigtest.Must(econnect.New(econnect.Config{BaseURL: base, TokenURL: base, ClientID: "shop", ClientSecret: "secret", Party: account[7:], Poll: true})),
+			rigtest.Must(httpapi.Provider("api", client, httpapi.Endpoint{Route: "/documents", KeyLifetime: time.Hour})),
+		} {
+			names[p.Limit.Name], names[p.PollLimit.Name] = true, true
+		}
+	}
+	delete(names, "")
+	assert.Len(t, names, 2*(4+2))
+	for name := range names {
+		assert.LessOrEqual(t, len(name), 256)
+		assert.NotContains(t, name, "secret")
+	}
 }

@@ -244,3 +244,17 @@ func TestThePublicTypesCanBeAStepsInputAndResult(t *testing.T) {
 	survives(t, annulment("1"))
 	survives(t, steps.Answer{To: steps.Reference{ID: "7"}, Stage: "AB"})
 }
+
+func TestAProvidersCheckHasNoSayOverADocumentThatWasSent(t *testing.T) {
+	s := inMemory(t)
+	o := s.withOffice("office", nil)
+	first := steps.Submit(s.provider).Saga("first")
+	s.provider.Check = func(steps.Request) error { return errors.New("a stricter rule") }
+	again := steps.Submit(s.provider).Saga("again")
+	doc := steps.Document{Key: keys.Order("1"), Body: []byte("{}")}
+	receipt := s.result(start(s.open(first, again), first, doc))
+	assert.Equal(t, receipt, s.result(start(s, again, doc)))
+	doc.Key = keys.Order("2")
+	assert.ErrorIs(t, second(again.Run(s.ctx, s.engine, doc)), steps.ErrInvalid)
+	assert.Len(t, o.requests(), 1)
+}

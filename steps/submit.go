@@ -2,6 +2,7 @@ package steps
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 
@@ -92,7 +93,10 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 	if p.Number.Series != "" && p.Number.Key != p.Key {
 		return Receipt{}, park.BadStep.Errorf("%s has the number that was assigned to %s; call AssignNumber with its own key", p.Key, p.Number.Key)
 	}
-	p = s.checked(r, p)
+	p, err := s.askProvider(r, s.checked(p))
+	if err != nil {
+		return Receipt{}, err
+	}
 	if s.step == stepSubmit && p.Kind == KindCreditNote && p.Refusal == "" && p.invoice() != (Reference{}) {
 		if err := s.countCredit(r, p.Document); err != nil {
 			return Receipt{}, err
@@ -131,7 +135,7 @@ func (s sender) run(r *saga.Run, p sendInput) (Receipt, error) {
 
 // checked returns the input, with a Refusal if it could never be sent. It then
 // keeps only what can be stored.
-func (s sender) checked(r *saga.Run, p sendInput) sendInput {
+func (s sender) checked(p sendInput) sendInput {
 	p.To = s.Name
 	err := p.check()
 	if len(p.Body) > s.maxBody() {
@@ -149,13 +153,33 @@ func (s sender) checked(r *saga.Run, p sendInput) sendInput {
 	case len(p.Body) == 0 && s.step != stepAnnulCall:
 		err = errors.New("its body is empty")
 	default:
-		if err = s.takes(p.Kind); err == nil && s.Check != nil {
-			err = recovering(func() error { return s.Check(p.firstRequest(r)) })
-		}
+		err = s.takes(p.Kind)
 	}
 	if err != nil && p.Refusal == "" {
-		p.Refusal = cmp.Or(err.Error(), "it failed its check")
+		p.Refusal = err.Error()
 	}
 	p.Refusal = driver.Clip(p.Refusal, maxReason)
 	return p
+}
+
+// askProvider gives the input a Refusal if it fails the provider's Check, unless
+// the document has been sent: a second run has to replay that, with the same input.
+func (s sender) askProvider(r *saga.Run, p sendInput) (sendInput, error) {
+	if p.Refusal != "" || s.Check == nil {
+		return p, nil
+	}
+	refusal := recovering(func() error { return s.Check(p.firstRequest(r)) })
+	if refusal == nil {
+		return p, nil
+	}
+	sent, err := saga.Step[keys.Key, bool]{
+		Name: "check-sent", Key: itself, Private: true, Local: true, Inserted: true,
+		Do: func(ctx context.Context, call *saga.Call, key keys.Key) (bool, error) {
+			return NewLedger(call.Engine()).sendBegun(ctx, key)
+		},
+	}.Call(r, p.Key)
+	if !sent {
+		p.Refusal = driver.Clip(cmp.Or(refusal.Error(), "it failed its check"), maxReason)
+	}
+	return p, err
 }
