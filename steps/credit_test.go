@@ -81,6 +81,7 @@ func TestARejectedNoteFreesItsShareAndAnUnknownOneDoesNot(t *testing.T) {
 func TestANoteWithBadCredentialsKeepsItsNumberAndShare(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		sim := s.withAster()
+		s.provider.Retry.Initial, s.provider.Retry.Max = time.Hour, time.Hour // so that it stays parked
 		s.open().sold("1")
 		sim.Revoke("key-1")
 		assert.ErrorIs(t, s.refund(refundOf("1", 1, "60")), saga.ErrParked)
@@ -96,6 +97,7 @@ func TestANoteWithBadCredentialsKeepsItsNumberAndShare(t *testing.T) {
 func TestACancelledNoteFreesItsShare(t *testing.T) {
 	onEveryStore(t, func(t *testing.T, s *shop) {
 		sim := s.withAster()
+		s.provider.Retry.Initial, s.provider.Retry.Max = time.Hour, time.Hour // so that it stays parked
 		s.open().sold("1")
 		sim.Revoke("key-1")
 		assert.ErrorIs(t, s.refund(refundOf("1", 1, "60")), saga.ErrParked)

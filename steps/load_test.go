@@ -27,6 +27,7 @@ import (
 	"github.com/folio/folio/steps/hacienda"
 	"github.com/folio/folio/steps/httpapi"
 	"github.com/folio/folio/steps/internal/rigtest"
+	"github.com/folio/folio/steps/providertest"
 	"github.com/folio/folio/stores/memory"
 )
 
@@ -254,4 +255,46 @@ func TestTheBuiltInProvidersHaveALimitForEachAccount(t *testing.T) {
 		assert.LessOrEqual(t, len(name), 256)
 		assert.NotContains(t, name, "secret")
 	}
+}
+
+func TestRunsGoOnByThemselvesWhenTheCredentialsWorkAgain(t *testing.T) {
+	for name, connect := range map[string]func(*shop) (*providertest.Server, string){
+		"aster": func(s *shop) (*providertest.Server, string) { return s.withAster().Server, "key-1" },
+		"econnect": func(s *shop) (*providertest.Server, string) {
+			return s.withEConnect(providertest.EConnectConfig{}, false).Server, "shop"
+		},
+		"hacienda": func(s *shop) (*providertest.Server, string) {
+			return s.withHacienda(providertest.HaciendaConfig{}).Server, "shop"
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := inMemory(t)
+			sim, credential := connect(s)
+			s.provider.Retry = saga.Retry{Initial: 500 * time.Millisecond} // quicker probes would use up the sign-ins
+			sim.Revoke(credential)
+			assertParked(t, second(s.open().sell(order{ID: "1"})), "credentials_refused")
+			queues := rigtest.Must(s.engine.Queues(s.ctx))
+			assert.True(t, slices.ContainsFunc(queues, func(q saga.Queue) bool { return q.Name == s.provider.Limit.Name && !q.Held.IsZero() }), queues)
+
+			sim.Restore(credential)
+			s.eventually(func() bool { return second(s.sell(order{ID: "1"})) == nil }, "the parked run goes on")
+		})
+	}
+}
+
+func TestAPollGoesOnByItselfWhenTheCredentialsWorkAgain(t *testing.T) {
+	s := inMemory(t)
+	s.withOffice("office", nil)
+	var works atomic.Bool
+	s.provider.Poll = func(context.Context, steps.Request) (steps.Verdict, error) {
+		if works.Load() {
+			return steps.Verdict{Status: steps.Accepted}, nil
+		}
+		return steps.Verdict{}, (&httpapi.Reply{Status: http.StatusUnauthorized}).Undecided()
+	}
+	s.provider.Retry.Attempts = 1_000_000
+	start(s.open(), s.issue, order{ID: "1"})
+	s.waits("issue", keys.Order("1"), "credentials_refused")
+	works.Store(true)
+	s.reaches(keys.Order("1"), steps.Accepted)
 }

@@ -132,7 +132,7 @@ func (p Provider) fetchVerdict(ctx context.Context, call *saga.Call, doc *stored
 	if known, ok := errors.AsType[*saga.Error](err); ok && known != nil {
 		failure.Code, failure.Detail, failure.After = cmp.Or(known.Code, failure.Code), known.Detail, known.After
 		if known.Kind == saga.KindParked || known.Kind == saga.KindRejected {
-			failure.Kind = saga.KindParked
+			failure.Kind, failure.Holds = saga.KindParked, known.Holds
 		}
 	}
 	failure.Message = err.Error()

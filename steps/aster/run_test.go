@@ -1,6 +1,7 @@
 package aster_test
 
 import (
+	"context"
 	"errors"
 	"testing"
 	"time"
@@ -77,16 +78,24 @@ func TestReplacingTheAPIKey(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			sim := simulate(t, providertest.AsterConfig{Keys: map[string]providertest.AsterUser{apiKey: user, next: user}})
 			sim.Inject(c.faults...)
-			config := saga.Config{Store: memory.New()}
-			before := rig.NewIssuer(t, config, connect(sim, aster.Config{Account: c.account}), numbered)
+			config, old := saga.Config{Store: memory.New()}, connect(sim, aster.Config{Account: c.account})
+			send, refusal := old.Send, error(nil)
+			old.Send = func(ctx context.Context, r steps.Request) (receipt steps.Receipt, _ error) {
+				if !errors.Is(refusal, saga.ErrParked) { // the old key stays refused, and its probes are not counted
+					receipt, refusal = send(ctx, r)
+				}
+				return receipt, refusal
+			}
+			before := rig.NewIssuer(t, config, old, numbered)
 			_, err := before.Issue(t, "1")
 			require.ErrorIs(t, err, &saga.Error{Kind: saga.KindParked, Code: "credentials_refused"})
 			require.NoError(t, before.Engine.Stop(t.Context()))
 
 			after := rig.NewIssuer(t, config, connect(sim, aster.Config{APIKey: next, Account: c.account}), numbered)
-			require.NoError(t, after.Engine.Retry(t.Context(), "issue", keys.Order("1"), rig.Operator))
-			_, err = after.Issue(t, "1")
-			assert.Equal(t, c.want, rig.Outcome(err))
+			require.Eventually(t, func() bool {
+				_, err := after.Issue(t, "1")
+				return rig.Outcome(err) == c.want
+			}, 20*time.Second, time.Millisecond)
 			assert.Len(t, sim.Requests(), c.sent)
 			assert.Len(t, sim.ByNumber("1"), 1)
 			assert.Len(t, sim.Documents(), 1)

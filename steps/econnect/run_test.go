@@ -44,7 +44,9 @@ func TestARefusalDoesNotClearAnUnknownAttempt(t *testing.T) {
 func TestAnExpiredTokenIsRenewedAndRevokedCredentialsPark(t *testing.T) {
 	for _, status := range []int{401, 403} {
 		sim := simulate(t, providertest.EConnectConfig{BadTokenStatus: status})
-		issuer := rig.NewIssuer(t, saga.Config{}, connect(sim, econnect.Config{}), ubl)
+		provider := connect(sim, econnect.Config{})
+		provider.Retry = saga.Retry{Initial: 300 * time.Millisecond} // quicker probes would use up the sign-ins
+		issuer := rig.NewIssuer(t, saga.Config{}, provider, ubl)
 		rig.Must(issuer.Issue(t, "1"))
 		sim.Advance(2 * time.Hour)
 		rig.Must(issuer.Issue(t, "2"))
@@ -59,7 +61,7 @@ func TestAnExpiredTokenIsRenewedAndRevokedCredentialsPark(t *testing.T) {
 		assert.NotContains(t, rig.Journal(t, issuer.Engine, "issue", keys.Order("3")), "s3cret")
 
 		sim.Restore("shop")
-		require.NoError(t, issuer.Engine.Retry(t.Context(), "issue", keys.Order("3"), rig.Operator))
+		issuer.Await(t, "3", steps.Sent)
 		assert.Equal(t, "3", rig.Must(issuer.Issue(t, "3")).Number)
 	}
 }

@@ -194,7 +194,7 @@ func (t *tokens) fetch(ctx context.Context, refresh string) (*oauth2.Token, erro
 	if refusal, ok := errors.AsType[*oauth2.RetrieveError](err); ok && codeShape.MatchString(refusal.ErrorCode) {
 		failure = trip.reply.Err(saga.KindParked, string(park.CredentialsRefused), refusal.ErrorCode)
 	}
-	return nil, saga.Park(failure.Code, errors.New("no token: "+failure.Message))
+	return nil, &saga.Error{Kind: saga.KindParked, Code: failure.Code, Message: "no token: " + failure.Message, Holds: true}
 }
 
 // tokenTrip gives one token request the span and the bounds of any other.

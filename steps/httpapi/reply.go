@@ -149,7 +149,9 @@ func (r *Reply) Undecided() *saga.Error {
 		e.After = cmp.Or(e.After, throttledFor) // only a delay holds back the account's other requests
 		return e
 	case http.StatusUnauthorized, http.StatusPaymentRequired, http.StatusForbidden, http.StatusProxyAuthRequired:
-		return r.Err(saga.KindParked, string(park.CredentialsRefused), "the credentials, or their account, were refused")
+		e := r.Err(saga.KindParked, string(park.CredentialsRefused), "the credentials, or their account, were refused")
+		e.Holds = true
+		return e
 	case http.StatusMovedPermanently, http.StatusTemporaryRedirect, http.StatusPermanentRedirect,
 		http.StatusNotFound, http.StatusMethodNotAllowed, http.StatusNotAcceptable, http.StatusGone,
 		http.StatusLengthRequired, http.StatusRequestEntityTooLarge, http.StatusRequestURITooLong,

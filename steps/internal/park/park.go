@@ -60,7 +60,7 @@ const compare = "Find it at the provider and compare. If it is this document, se
 var Explanations = map[Code]Explanation{
 	CredentialsRefused: {"The provider refused the credentials",
 		"The API key or token was turned down, or its account is blocked. That says nothing about the document.",
-		"Renew the credentials or restore the account, then retry."},
+		"Renew the credentials or restore the account. The runs go on by themselves once a probe succeeds."},
 	RouteRefused: {"The provider's address is wrong",
 		"The request was turned away before the provider read the document.",
 		"Check the base URL, the route and any proxy, then retry."},
