@@ -116,7 +116,7 @@ func New(config Config, sagas ...Definition) (*Engine, error) {
 	e.alive, e.kill = context.WithCancel(context.Background())
 	e.store = commit.NewStore(config.Store, func() { e.scheduler.Set(0) })
 	e.scheduler = queue.New(queue.Config{
-		Store: e.store, Sagas: e.names, MaxRuns: config.MaxRuns, Lease: config.Lease, Poll: config.Poll, Logger: config.Logger, Resume: e.resume,
+		Store: e.store, Sagas: e.names, MaxRuns: config.MaxRuns, Lease: config.Lease, Poll: config.Poll, Logger: config.Logger, Resume: e.resume, Alive: e.alive,
 	})
 	return e, nil
 }

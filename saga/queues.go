@@ -14,9 +14,9 @@ import (
 // that would wait long goes back to the store, and costs nothing there.
 type Limit struct {
 	// Name, of up to 256 bytes, makes every step with that name share one queue,
-	// in all tenants and processes. Such a queue is held when 20 attempts fail in
-	// a row, or one asks for a delay or has Error.Holds. One attempt at a time
-	// then probes it, and the first answer opens it.
+	// in all tenants and processes, under the strictest of their limits. It is held
+	// when 20 attempts fail in a row, or one asks for a delay or has Error.Holds.
+	// One attempt at a time then probes it, and the first answer opens it.
 	Name string
 	// Concurrency is how many attempts one process may have under way. No queue
 	// gets more than half of what the others leave of Config.MaxRuns.
@@ -82,7 +82,7 @@ func (t *task) takePlace() error {
 		Queue: queue.Limit(t.limit).QueueFor(t.Name), Limit: queue.Limit(t.limit), Retry: t.policy.Retry, Timeout: t.policy.Timeout,
 		Tenant: x.row.Tenant, Priority: x.row.Priority, Untried: t.step.Attempts == 0, Urged: x.reason == journal.ReasonOperator && !t.called, Branch: t.run.depth > 0,
 	}
-	claimed := x.place.Use(r.Queue)
+	claimed := x.place.Use(r)
 	if claimed != nil || locked(x, func(*journal.Journal) bool { return x.held.Queue != r.Queue }) {
 		if t.place = scheduler.Enter(x.engine.draining, r, claimed); t.place != nil {
 			return nil

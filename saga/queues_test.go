@@ -358,3 +358,165 @@ func TestABranchThatWaitsForASiblingCostsNoReplay(t *testing.T) {
 		assert.LessOrEqual(w, w.count("stretch"), 2)
 	})
 }
+
+func (w *world) fanOut(n, parallel int, f func(*saga.Run, string) (string, error)) *saga.Saga[string, []string] {
+	items := make([]string, n)
+	for i := range items {
+		items[i] = strconv.Itoa(i)
+	}
+	return define("fan", func(r *saga.Run, _ string) ([]string, error) {
+		return saga.Each(r, "items", items, parallel, func(id string) string { return id }, f)
+	})
+}
+
+func TestBranchesThatKeepFailingHoldUpNoOthers(t *testing.T) {
+	hangs := step{Name: "hangs", Retry: saga.Retry{Max: time.Second}, Do: func(ctx context.Context, _ *saga.Call, id string) (string, error) {
+		return "", takes(time.Hour)(ctx, id)
+	}}
+	t.Run("a later item", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			s := w.fanOut(4, 1, func(r *saga.Run, id string) (string, error) {
+				if id == "3" {
+					return w.step("good").Call(r, id)
+				}
+				return hangs.Call(r, id)
+			})
+			start(w, w.boot(s), s)
+			w.pass(10 * time.Minute)
+			assert.Equal(w, 1, w.count("good"))
+		})
+	})
+	t.Run("an item that has parked", func(t *testing.T) {
+		inWorld(t, func(w *world) {
+			s := w.fanOut(3, 1, func(r *saga.Run, id string) (string, error) {
+				if id == "0" {
+					return w.step("parks", &saga.Error{Kind: saga.KindParked}).Call(r, id)
+				}
+				return hangs.Call(r, id)
+			})
+			start(w, w.bootWith(saga.Config{Notify: func(context.Context, saga.Info) { w.did("told") }}, s), s)
+			w.pass(10 * time.Minute)
+			assert.Equal(w, 1, w.count("told"))
+		})
+	})
+}
+
+func TestABranchHearsOfASiblingInAnotherFanOut(t *testing.T) {
+	inWorld(t, func(w *world) {
+		flags := saga.Table[bool]{Name: "flags"}
+		waits := step{Name: "waits", Local: true, Do: func(_ context.Context, call *saga.Call, _ string) (string, error) {
+			return "", call.Update(func(tx *saga.Tx) error {
+				if _, set, err := flags.Get(tx, "go"); err != nil || set {
+					return err
+				}
+				return tx.Wait(time.Hour)
+			})
+		}}
+		sets := step{Name: "sets", Local: true, Do: func(_ context.Context, call *saga.Call, _ string) (string, error) {
+			return "", call.Update(func(tx *saga.Tx) error { return flags.Put(tx, "go", true) })
+		}}
+		s := w.fanOut(2, 1, func(r *saga.Run, id string) (string, error) {
+			if id == "1" {
+				return sets.Call(r, id)
+			}
+			_, err := saga.Each(r, "inner", []string{"a"}, 1, strings.ToLower, waits.Call)
+			return "", err
+		})
+		p := w.boot(s)
+		start(w, p, s)
+		w.pass(time.Second)
+		assert.Equal(w, saga.Completed, w.inspect(p, "fan").State)
+	})
+}
+
+func TestAFanOutKeepsItsPaceWhileTheBacklogHasNoSlot(t *testing.T) {
+	inWorld(t, func(w *world) {
+		send := step{Name: "send", Limit: saga.Limit{Name: "account", Concurrency: 1}, Do: func(ctx context.Context, _ *saga.Call, id string) (string, error) {
+			defer w.did("sent")
+			return id, takes(time.Second)(ctx, id)
+		}}
+		fan, single := w.fanOut(20, 2, send.Call), chain("single", send)
+		p := w.bootWith(saga.Config{MaxRuns: 1}, fan, single)
+		start(w, p, fan)
+		w.pass(1500 * time.Millisecond)
+		// An operator's action makes the process look for a backlog.
+		require.NoError(w, p.PauseQueue(w.ctx, "account", operator))
+		require.NoError(w, p.ResumeQueue(w.ctx, "account", operator))
+		w.pass(20 * time.Second)
+		assert.Equal(w, 20, w.count("sent"))
+	})
+}
+
+func TestABacklogMovesAtOnceToTheNewNameOfItsQueue(t *testing.T) {
+	inWorld(t, func(w *world) {
+		before := (&service{answer: failsUntil(time.Now().Add(time.Hour), errRefused)}).saga("s", account)
+		p := w.boot(before)
+		w.backlog(p, before, "", 100)
+		w.pass(10 * time.Minute)
+		require.NoError(w, p.Stop(w.ctx))
+
+		other := &service{answer: takes(10 * time.Second)}
+		w.boot(other.saga("s", saga.Limit{Name: "new account", Concurrency: 100}))
+		w.pass(90 * time.Second)
+		assert.Len(w, other.done(), 100)
+	})
+}
+
+func TestStepsThatShareANameKeepToItsStrictestLimit(t *testing.T) {
+	for name, strict := range map[string]saga.Limit{"rate": {Name: "account", Rate: 1}, "concurrency": {Name: "account", Concurrency: 1}} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, func(w *world) {
+				other := &service{answer: takes(time.Second)}
+				limited, bare := other.saga("limited", strict), other.saga("bare", saga.Limit{Name: "account"})
+				p := w.boot(limited, bare)
+				mustRun(w, p, bare)
+				mustRun(w, p, limited)
+				w.backlog(p, bare, "", 50)
+				w.pass(10500 * time.Millisecond)
+				assert.Equal(w, int64(2+11), other.requests.Load())
+			})
+		})
+	}
+}
+
+func TestARunWaitsForASlowRateInTheStore(t *testing.T) {
+	inWorld(t, func(w *world) {
+		other := &service{}
+		s := other.saga("s", saga.Limit{Rate: 1.0 / 3600})
+		p := w.boot(s)
+		w.backlog(p, s, "", 1)
+		synctest.Wait()
+		start(w, p, s)
+		w.pass(time.Minute)
+		require.NoError(w, p.Cancel(w.ctx, "s", order, operator))
+		w.pass(time.Second)
+		assert.Equal(w, saga.Cancelled, w.inspect(p, "s").State)
+
+		w.backlog(p, s, "later", 2)
+		for range 5 { // a restart uses none of the budget
+			w.pass(10 * time.Minute)
+			require.NoError(w, p.Stop(w.ctx))
+			p = w.boot(s)
+		}
+		w.pass(8 * time.Minute)
+		assert.Len(w, other.done(), 1)
+		w.pass(2 * time.Minute)
+		assert.Len(w, other.done(), 2)
+		assert.LessOrEqual(w, p.link.loads.Load(), int64(3))
+	})
+}
+
+func TestAQueueGrowsAsSoonAsAnotherLeavesItRoom(t *testing.T) {
+	inWorld(t, func(w *world) {
+		brief, slow := &service{answer: takes(2 * time.Second)}, &service{answer: takes(time.Hour)}
+		a, b := brief.saga("a", saga.Limit{Name: "a"}), slow.saga("b", saga.Limit{Name: "b"})
+		p := w.bootWith(saga.Config{MaxRuns: 64, Poll: time.Minute}, a, b)
+		w.backlog(p, a, "", 32)
+		synctest.Wait()
+		w.backlog(p, b, "", 32)
+		w.pass(1500 * time.Millisecond)
+		require.Equal(w, int64(16), slow.requests.Load())
+		w.pass(time.Second)
+		assert.Equal(w, int64(32), slow.requests.Load())
+	})
+}

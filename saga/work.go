@@ -21,7 +21,7 @@ func (e *Engine) Work(ctx context.Context) {
 	defer cancel()
 	defer context.AfterFunc(e.draining, cancel)()
 	defer e.observer.Gauges(e.names, e.countAll, e.scheduler.Gauges)()
-	e.scheduler.Work(ctx, e.alive)
+	e.scheduler.Work(ctx)
 }
 
 // claimOne executes one run if it can go on, and returns its execution.

@@ -8,6 +8,11 @@ import (
 // maxPaused bounds the goroutines that one run's waiting branches keep.
 const maxPaused = 10_000
 
+// afterLast is how long time still ends a branch's pause once a fan-out has
+// started its last item. Branches that retry in turn would otherwise keep the
+// stretch going, and the run would hear of no signal and report no park.
+const afterLast = 10 * time.Second
+
 // Branches schedules the fan-outs of one stretch. A branch that has to wait
 // keeps its goroutine while its siblings are at work, as one of them may end the
 // wait, and going back to the store would cost a replay of them all.
@@ -23,9 +28,10 @@ type Group struct {
 	changed chan struct{}
 	active  int
 	paused  int
-	ready   []*pause // whose wait is over, for better or worse
-	unsaved bool     // a branch has stopped since the last flush
-	closed  bool     // nothing here can end a wait any more
+	ready   []*pause  // whose wait is over, for better or worse
+	unsaved bool      // a branch has stopped since the last flush
+	started time.Time // when its last item was
+	closed  bool      // nothing here can end a wait any more
 }
 
 type pause struct {
@@ -45,14 +51,18 @@ func (b *Branches) Each(n, parallel int, flush func(), f func(item int, g *Group
 		defer b.mu.Lock()
 		f()
 	}
+	// New items and resumed ones take turns, so that retries hold up no later item.
+	resumed := false
 	for next := 0; next < n || g.active+g.paused+len(g.ready) > 0; {
 		switch room := g.active < parallel; {
-		case room && len(g.ready) > 0:
+		case room && len(g.ready) > 0 && (!resumed || next == n):
 			close(g.ready[0].woken)
-			g.ready, g.active = g.ready[1:], g.active+1
+			g.ready, g.active, resumed = g.ready[1:], g.active+1, true
 		case room && next < n:
 			go g.work(next, f)
-			next, g.active = next+1, g.active+1
+			if next, g.active, resumed = next+1, g.active+1, false; next == n {
+				g.started = time.Now()
+			}
 		case room && g.paused > 0 && g.unsaved:
 			g.unsaved = false
 			unlocked(flush)
@@ -90,7 +100,7 @@ func (g *Group) signal() {
 	}
 }
 
-// Pause makes room for another branch while a step waits, for at most d. It
+// Pause makes room for another branch while a step waits for d, or for Stir. It
 // reports whether the wait is over; if not, the run must wait in the store. A
 // nil group, outside a fan-out, never pauses.
 func (g *Group) Pause(step int, d time.Duration) (over bool) {
@@ -111,7 +121,13 @@ func (g *Group) Pause(step int, d time.Duration) (over bool) {
 	g.stop()
 	b.mu.Unlock()
 
-	defer time.AfterFunc(d, func() { b.Stir(step) }).Stop()
+	defer time.AfterFunc(d, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		if b.paused[step] == p && (g.started.IsZero() || time.Since(g.started) < afterLast) {
+			b.release(step, true)
+		}
+	}).Stop()
 	<-p.woken
 	return p.over
 }

@@ -17,6 +17,10 @@ import (
 // its replies gets there once in a million attempts.
 const streak = 20
 
+// changeTimeout ends a change of state that the store does not answer. Some are
+// made as an attempt ends, and Stop waits for those.
+const changeTimeout = 15 * time.Second
+
 // State is what all processes know of a queue that has a name or a rate.
 type State struct {
 	Version int `json:"version"`
@@ -83,8 +87,10 @@ func (q *queue) current(ctx context.Context) State {
 	if !stale {
 		return state
 	}
-	// If the store fails, so will the attempt's own commit.
-	found, _ := states.Read(ctx, s.Store, "", q.name)
+	found, err := states.Read(ctx, s.Store, "", q.name)
+	if err != nil {
+		return state // and ask again next time
+	}
 	return q.learn(found[q.name])
 }
 
@@ -103,6 +109,8 @@ func (q *queue) learn(state State) State {
 
 // change edits the stored state, unless edit reports that there is nothing to do.
 func (q *queue) change(ctx context.Context, edit func(s *State, now journal.Instant) bool) (changed bool, _ error) {
+	ctx, cancel := context.WithTimeout(ctx, changeTimeout)
+	defer cancel()
 	var state State
 	err := q.s.Store.Update(ctx, "", func(tx *commit.Tx) (err error) {
 		if state, _, err = states.Get(tx, q.name); err != nil {
@@ -123,7 +131,7 @@ func (q *queue) change(ctx context.Context, edit func(s *State, now journal.Inst
 // mayGo reports whether it is worth waiting for a place.
 func (q *queue) mayGo(ctx context.Context, r *Request) bool {
 	state := q.current(ctx)
-	return state.open() || state.laneFor(r, q.s.Store.Instant()) != noLane
+	return state.startsSoon(q.s.Store) && (state.open() || state.laneFor(r, q.s.Store.Instant()) != noLane)
 }
 
 // passHold is the last check before an attempt: the queue is open, or this is its probe.
@@ -232,5 +240,5 @@ func (q *queue) failed(p *Place, f *journal.Failure) {
 		s.Since, s.Why = cmp.Or(s.Since, now), driver.Clip(f.Error(), 1024)
 		return true
 	})
-	q.wakeForProbe()
+	q.setTimer()
 }

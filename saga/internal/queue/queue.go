@@ -62,8 +62,8 @@ type queue struct {
 	s    *Scheduler
 	name string
 
-	limit      Limit // that of the first step to come; until then, one at a time
-	timeout    time.Duration
+	limit      Limit         // the strictest of its steps; until one has come, one at a time
+	timeout    time.Duration // the longest of theirs
 	places     int
 	tenants    map[string]int // the places of each
 	line       []*waiter      // attempts that wait in their run's slot
@@ -71,11 +71,12 @@ type queue struct {
 	granted    int            // places ever given out
 
 	backlog  bool          // runs that wait in the store may be claimed
-	skipped  bool          // so may those of a tenant that had its share
+	skipped  []string      // so may those of these tenants, once they have room
 	lineWent bool          // the backlog has the next place
+	slotless bool          // unless it cannot get a slot to use it in
 	tenant   string        // of the run claimed last
 	pumping  chan struct{} // set while a goroutine claims, and closed when it ends
-	timer    *time.Timer   // for the next probe
+	timer    *time.Timer   // for the next probe or start
 
 	holding
 	pacing
@@ -107,12 +108,17 @@ type Place struct {
 }
 
 // Use returns the place that a run was claimed with, which may be nil, to the
-// first caller that names its queue.
-func (p *Place) Use(queue string) *Place {
-	if p == nil || p.queue.name != queue || p.used.Swap(true) {
-		return nil
+// first request for its queue. A run that asks for another, and not in a
+// fan-out, is past that step or has renamed its queue, so the place goes back.
+func (p *Place) Use(r *Request) *Place {
+	switch {
+	case p == nil:
+	case p.queue.name == r.Queue && !p.used.Swap(true):
+		return p
+	case !r.Branch:
+		p.LeaveUnused()
 	}
-	return p
+	return nil
 }
 
 // LeaveUnused gives back such a place if the run has had no use for it.
@@ -147,17 +153,24 @@ func (s *Scheduler) Enter(ctx context.Context, r *Request, claimed *Place) *Plac
 }
 
 func (q *queue) define(r *Request) {
-	if q.timeout == 0 {
-		q.limit, q.timeout = r.Limit, cmp.Or(r.Timeout, time.Minute)
-		q.limit.Concurrency = cmp.Or(r.Limit.Concurrency, q.s.MaxRuns)
+	before := q.limit
+	q.limit.Concurrency = stricter(before.Concurrency, cmp.Or(r.Limit.Concurrency, q.s.MaxRuns))
+	q.limit.Rate = stricter(before.Rate, r.Limit.Rate)
+	if q.timeout = max(q.timeout, cmp.Or(r.Timeout, time.Minute)); q.limit != before {
 		q.dispatch()
 	}
 }
 
+// stricter returns the lower of two limits, of which zero is none.
+func stricter[T int | float64](a, b T) T { return min(cmp.Or(a, b), cmp.Or(b, a)) }
+
+// share returns how many more places the process can spare for the queue.
+func (q *queue) share() int { return (q.s.MaxRuns - q.s.places - q.places + 1) / 2 }
+
 // free returns how many more places the queue may give. It never has more than
 // the process has left, so a queue whose calls hang leaves room for the others.
 func (q *queue) free() int {
-	free := min(max(q.limit.Concurrency, 1)-q.places, (q.s.MaxRuns-q.s.places-q.places+1)/2)
+	free := min(max(q.limit.Concurrency, 1)-q.places, q.share())
 	if q.places == 0 {
 		return max(free, 1)
 	}
@@ -214,9 +227,13 @@ func (p *Place) Leave() {
 		q.unpaced--
 	}
 	q.uncount(p.tenant)
-	// A tenant that was skipped has room again, and a probe that told nothing needs another.
-	q.backlog = q.backlog || p.request != nil && q.skipped || p.probe != noLane && p.request != nil
-	q.dispatch()
+	// A probe that told nothing needs another.
+	q.backlog = q.backlog || p.probe != noLane && p.request != nil
+	if q.dispatch(); p.request != nil {
+		for other := range q.s.crowded {
+			other.dispatch()
+		}
+	}
 }
 
 // await takes a place, if it gets one soon.
@@ -260,7 +277,10 @@ func (q *queue) await(ctx context.Context, r *Request) *Place {
 // dispatch hands out the free places, to the line and to the backlog in turn.
 func (q *queue) dispatch() {
 	working := len(q.s.workers) > 0
-	for q.hasAnyRoom() && (!q.backlog || !q.lineWent || !working) {
+	if slices.ContainsFunc(q.skipped, q.hasRoom) {
+		q.backlog, q.skipped = true, nil
+	}
+	for q.hasAnyRoom() && (!q.backlog || !q.lineWent || q.slotless || !working) {
 		// Tenants take turns. Within one, priority comes first and then age.
 		next := -1
 		for i, w := range q.line {
@@ -279,6 +299,11 @@ func (q *queue) dispatch() {
 	if q.backlog && working && q.pumping == nil && q.hasAnyRoom() {
 		q.pumping = make(chan struct{})
 		go q.pump(q.s.workers[0])
+	}
+	if wanted := q.backlog && working || len(q.line)+len(q.skipped) > 0; wanted && q.share() < q.limit.Concurrency-q.places {
+		q.s.crowded[q] = true
+	} else {
+		delete(q.s.crowded, q)
 	}
 }
 

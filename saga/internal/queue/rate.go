@@ -9,6 +9,15 @@ import (
 	"github.com/folio/folio/saga/internal/journal"
 )
 
+// horizon is how near its start must be for a run to wait for the rate in a
+// slot. Until then it waits in the store, where it can be cancelled and where a
+// restart costs none of the budget.
+const horizon = 5 * time.Second
+
+func (s State) startsSoon(clock *commit.Store) bool {
+	return s.Spent == 0 || s.Spent <= clock.Instant().Add(horizon)
+}
+
 // pacing is a process's share of a queue's rate. The budget is stored, as the
 // time up to which it is spent, and a process takes its next few starts at once.
 type pacing struct {
@@ -22,10 +31,14 @@ func (q *queue) pacedFull() bool {
 	return q.limit.Rate > 0 && float64(q.unpaced) >= max(1, q.limit.Rate/2)
 }
 
-// pace waits until the rate lets the attempt start, and reports false if ctx ends first.
+// pace waits until the rate lets the attempt start, and reports false if that is
+// far off or ctx ends first.
 func (p *Place) pace(ctx context.Context) bool {
 	q, s := p.queue, p.queue.s
-	if rate := p.request.Limit.Rate; rate > 0 {
+	s.mu.Lock()
+	rate := q.limit.Rate
+	s.mu.Unlock()
+	if rate > 0 {
 		if at, ok := q.nextStart(ctx, time.Duration(float64(time.Second)/rate)); !ok || !commit.Pause(ctx, at.Sub(s.Store.Time())) {
 			return false
 		}
@@ -50,6 +63,9 @@ func (q *queue) nextStart(ctx context.Context, gap time.Duration) (at time.Time,
 	if q.starts = slices.DeleteFunc(q.starts, stale.After); len(q.starts) == 0 {
 		n := max(1, int(100*time.Millisecond/max(gap, time.Microsecond)))
 		if ok, _ = q.change(ctx, func(s *State, now journal.Instant) bool {
+			if s.Spent > now.Add(2*horizon) { // others have been quicker
+				return false
+			}
 			at = max(s.Spent, now).Time()
 			s.Spent = journal.InstantOf(at.Add(time.Duration(n) * gap))
 			return true

@@ -29,6 +29,9 @@ type Config struct {
 	Logger      *slog.Logger
 	// Resume executes a run that has been claimed.
 	Resume func(Claimed)
+	// Alive ends when the process gives up. Work's claims are made on it, since
+	// one that is interrupted could leave runs leased to nobody.
+	Alive context.Context
 }
 
 // Claimed is a run that this process now owns.
@@ -50,6 +53,7 @@ type Scheduler struct {
 
 	mu      sync.Mutex // guards the queues too
 	queues  map[string]*queue
+	crowded map[*queue]bool   // those that could use the places which another gives back
 	places  int               // taken in all of them
 	workers []context.Context // of the calls of Work
 }
@@ -58,7 +62,7 @@ type Scheduler struct {
 func New(config Config) *Scheduler {
 	return &Scheduler{
 		Config: config, Alarm: Alarm{changed: make(chan struct{}, 1)},
-		Slots: semaphore.NewWeighted(int64(config.MaxRuns)), queues: map[string]*queue{},
+		Slots: semaphore.NewWeighted(int64(config.MaxRuns)), queues: map[string]*queue{}, crowded: map[*queue]bool{},
 	}
 }
 
@@ -70,16 +74,19 @@ func (s *Scheduler) Working() bool {
 }
 
 // Work claims the runs that are due, and those in queues that have places, until
-// ctx ends. An interrupted claim could leave runs leased to nobody, so claims
-// are made on alive.
-func (s *Scheduler) Work(ctx, alive context.Context) {
+// ctx ends.
+func (s *Scheduler) Work(ctx context.Context) {
+	if len(s.Sagas) == 0 {
+		<-ctx.Done()
+		return
+	}
 	defer s.join(ctx)()
 	var announced time.Time
 	var tenant string // whose turn came last
-	for failing := false; len(s.Sagas) > 0 && s.Slots.Acquire(ctx, 1) == nil; {
+	for failing := false; s.Slots.Acquire(ctx, 1) == nil; {
 		s.reset(s.Poll)
 		slots := 1 + s.moreSlots(claimBatch-1)
-		claimed, err := s.claim(alive, driver.Claim{Limit: slots, After: tenant}, true, nil)
+		claimed, err := s.claim(s.Alive, driver.Claim{Limit: slots, After: tenant}, true, nil)
 		if n := len(claimed.Runs); n == slots {
 			tenant = claimed.Runs[n-1].Tenant
 			s.Set(0)
@@ -98,7 +105,6 @@ func (s *Scheduler) Work(ctx, alive context.Context) {
 		failing = err != nil
 		s.wait(ctx)
 	}
-	<-ctx.Done()
 }
 
 // join counts a call of Work. The last to leave waits for the queues' claims.
@@ -111,7 +117,10 @@ func (s *Scheduler) join(ctx context.Context) (leave func()) {
 		s.workers = slices.DeleteFunc(s.workers, func(other context.Context) bool { return other == ctx })
 		var pumping []chan struct{}
 		for _, q := range s.queues {
-			if q.pumping != nil && len(s.workers) == 0 {
+			if q.dispatch(); len(s.workers) > 0 {
+				continue
+			}
+			if q.stopTimer(); q.pumping != nil {
 				pumping = append(pumping, q.pumping)
 			}
 		}
