@@ -73,12 +73,11 @@ type shop struct {
 	annul  *saga.Saga[steps.Annulment, steps.Receipt]
 }
 
+// onEveryStore takes the stores one after another, as a subtest that waited for
+// its turn would hold connections meanwhile.
 func onEveryStore(t *testing.T, test func(t *testing.T, s *shop)) {
 	t.Parallel()
-	testdb.Each(t, func(t *testing.T, db testdb.DB) {
-		t.Parallel()
-		test(t, newShop(t, db.Store))
-	})
+	testdb.Each(t, func(t *testing.T, db testdb.DB) { test(t, newShop(t, db.Store)) })
 }
 
 func newShop(t *testing.T, store saga.Store) *shop {
