@@ -87,7 +87,7 @@ func (t *task) lookUp(call *Call) {
 	switch {
 	case err == nil:
 		t.succeed(call, result)
-	case errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotStored):
+	case otherSideHasNone(err):
 		x.later(nil, journal.NotFound(s, x.engine.now()))
 		span.Ended(observe.Outcome{Kind: "not_found"})
 		return
@@ -95,6 +95,12 @@ func (t *task) lookUp(call *Call) {
 		t.fail(classify(err))
 	}
 	span.Ended(outcomeOf(s.Err))
+}
+
+// otherSideHasNone reports the one "not found" that permits a resend. A miss in
+// Folio's own store matches ErrNotFound too, and proves nothing.
+func otherSideHasNone(err error) bool {
+	return errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotStored)
 }
 
 // invoke calls the user's code, through sagatest if that is the store.
@@ -121,7 +127,7 @@ func (t *task) leavePlace(ctx context.Context, err error) {
 	switch t.called, t.probed = true, t.place.Probes(); {
 	case errors.Is(ctx.Err(), context.Canceled):
 		t.place.Leave() // a cancel or Stop cut it short
-	case err == nil || errors.Is(err, ErrNotFound) && !errors.Is(err, ErrNotStored):
+	case err == nil || otherSideHasNone(err):
 		t.place.Done(nil)
 	default:
 		t.place.Done(classify(err))
