@@ -58,5 +58,5 @@ func (d *Directory) Query(ctx context.Context, ids ...string) (Recipient, error)
 	case notFound(reply):
 		return Recipient{}, reply.Err(saga.KindRejected, codeUnreachable, answer.Text("message"))
 	}
-	return Recipient{}, undecided(reply)
+	return Recipient{}, reply.UndecidedLookUp()
 }

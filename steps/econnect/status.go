@@ -66,7 +66,7 @@ func (p *provider) lookUp(ctx context.Context, kind steps.Kind, id string) (step
 	}
 	current, ok := currentStatus(reply.Body)
 	if reply.Status != http.StatusOK || !ok {
-		return steps.Receipt{}, undecided(reply)
+		return steps.Receipt{}, reply.UndecidedLookUp()
 	}
 	receipt := steps.Receipt{ID: id, Reply: reply.Text()}
 	verdict := map[string]steps.Status{"delivered": steps.Accepted, "failed": steps.Rejected, "rejected": steps.Rejected}[statuses[current.rank()]]
@@ -78,15 +78,6 @@ func (p *provider) lookUp(ctx context.Context, kind steps.Kind, id string) (step
 
 func notFound(reply *httpapi.Reply) bool {
 	return reply.Status == http.StatusNotFound && strings.HasPrefix(reply.Object().Text("code"), "API404")
-}
-
-// undecided is for a request that changes nothing, and so leaves nothing in doubt.
-func undecided(reply *httpapi.Reply) error {
-	e := reply.Undecided()
-	if e.Unknown = false; e.Kind == saga.KindUnknown {
-		e.Kind = saga.KindLater
-	}
-	return e
 }
 
 func (p *provider) find(ctx context.Context, r steps.Request) (steps.Receipt, error) {

@@ -35,7 +35,7 @@ func (p *provider) lookUp(ctx context.Context, key string) (file, error) {
 	}
 	clave, _, _ := strings.Cut(key, "-")
 	if about := body.Text("clave"); reply.Status != http.StatusOK || !strings.EqualFold(about, clave) && !strings.EqualFold(about, key) {
-		return file{}, undecided(reply)
+		return file{}, reply.UndecidedLookUp()
 	}
 
 	f := file{state: strings.ToLower(cmp.Or(body.Text("ind-estado"), body.Text("indEstado")))}
@@ -47,23 +47,14 @@ func (p *provider) lookUp(ctx context.Context, key string) (file, error) {
 	case "rechazado":
 		f.verdict.Status = steps.Rejected
 	default:
-		return file{}, undecided(reply)
+		return file{}, reply.UndecidedLookUp()
 	}
 	f.verdict.Answer, f.answer = readAnswer(cmp.Or(body.Text("respuesta-xml"), body.Text("respuestaXml")))
 	if about := strings.TrimSpace(f.answer.Clave); about != "" && !strings.EqualFold(about, clave) && !strings.EqualFold(about, key) {
-		return file{}, undecided(reply)
+		return file{}, reply.UndecidedLookUp()
 	}
 	f.verdict.Code, f.verdict.Reason = f.answer.explain(f.verdict.Status)
 	return f, nil
-}
-
-// undecided never leaves a document in doubt: a look-up changes nothing.
-func undecided(reply *httpapi.Reply) error {
-	e := reply.Undecided()
-	if e.Unknown = false; e.Kind == saga.KindUnknown {
-		e.Kind = saga.KindLater
-	}
-	return e
 }
 
 func (p *provider) poll(ctx context.Context, r steps.Request) (steps.Verdict, error) {

@@ -174,6 +174,16 @@ func (r *Reply) Undecided() *saga.Error {
 	return e
 }
 
+// UndecidedLookUp is Undecided for a request that changes nothing, and so leaves
+// no document in doubt.
+func (r *Reply) UndecidedLookUp() *saga.Error {
+	e := r.Undecided()
+	if e.Unknown = false; e.Kind == saga.KindUnknown {
+		e.Kind = saga.KindLater
+	}
+	return e
+}
+
 // Refuses reports whether the status is one with which an API refuses what a
 // request holds, rather than its credentials, route or timing.
 func (r *Reply) Refuses() bool {
